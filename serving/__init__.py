@@ -1,0 +1,1 @@
+"""A model to answers: export, prediction, explanations and the REST server."""

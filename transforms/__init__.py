@@ -1,0 +1,1 @@
+"""Text to numbers: reading files, labels, encodings, augmentation and records."""

@@ -1,0 +1,18 @@
+"""The one exception that commands show without a traceback."""
+
+import importlib
+from types import ModuleType
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message gives the value, the place and the fix."""
+
+
+def import_extra(module: str, *, extra: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'This needs the package {error.name}. In the Charwise folder, run: pip install ".[{extra}]"'
+        ) from error

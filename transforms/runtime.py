@@ -1,0 +1,39 @@
+"""Loads TensorFlow without its start-up noise. Call `load_tensorflow` before importing what needs it."""
+
+import contextlib
+import functools
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+
+@functools.cache
+def load_tensorflow() -> Any:
+    """Imports TensorFlow, and the TF-Text ops that exports use."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on CPUs without AVX-512.
+    with _hidden_standard_error():
+        import tensorflow as tf
+        import tensorflow_text  # noqa: F401
+
+        tf.config.list_physical_devices()
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    return tf
+
+
+@contextlib.contextmanager
+def _hidden_standard_error() -> Iterator[None]:
+    """Native code logs straight to descriptor 2 before it reads any log level."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
