@@ -1,0 +1,154 @@
+"""An exported model, for use from Python.
+
+classifier = serving.Classifier.load("runs/tickets")
+classifier.predict(["I was charged twice"])[0].label
+"""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from serving.card import CARD_PATH, ModelCard
+from serving.explanations import Explanation, Occlusion
+from serving.folders import find_export
+from serving.saved_model import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    DEFAULT_SIGNATURE,
+    SavedModel,
+    Tensors,
+    batch_slices,
+    concatenate,
+)
+from transforms.errors import UserError
+from transforms.files import read_json
+
+Text = str | bytes | None  # A missing text is an empty one.
+
+# String ops use one core each, so a second call in flight keeps the others busy.
+CONCURRENT_BATCHES = 2
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str  # The best guess, accepted or not.
+    confidence: float
+    accepted: list[str]  # The labels over their thresholds, best first. Empty is an abstention.
+    scores: dict[str, float]  # The `top_k` best, best first.
+
+    @classmethod
+    def from_outputs(cls, outputs: Tensors, top_k: int | None) -> Iterator["Prediction"]:
+        for labels, scores, accepted in zip(
+            outputs["labels"], outputs["scores"], outputs["accepted"], strict=True
+        ):
+            best = [label.decode() for label in labels[:top_k]]
+            yield cls(
+                label=best[0],
+                confidence=float(scores[0]),
+                accepted=[label.decode() for label in labels[accepted]],
+                scores=dict(zip(best, scores[:top_k].tolist(), strict=True)),
+            )
+
+
+class Classifier:
+    """Answers through the export's serving signature, so it agrees with any server."""
+
+    def __init__(self, model: SavedModel, card: ModelCard) -> None:
+        self.card = card
+        self.path = model.path
+        self._model = model
+
+    @classmethod
+    def load(cls, model: str | os.PathLike[str]) -> "Classifier":
+        """Loads the newest version in a run or its `serving` folder, or one version's folder."""
+        path = find_export(model)
+        card = read_card(path)
+        return cls(SavedModel(path), card)
+
+    def predict(self, texts: Iterable[Text], *, top_k: int | None = 1) -> list[Prediction]:
+        """One prediction for each text, with the `top_k` best scores (`None` for all)."""
+        return list(self.stream(texts, top_k=top_k))
+
+    def stream(self, texts: Iterable[Text], *, top_k: int | None = 1) -> Iterator[Prediction]:
+        """As `predict`, but reads and answers a few batches at a time, in flat memory."""
+        if top_k is not None and top_k < 1:
+            raise UserError(f"top_k={top_k} is not valid: give 1 or more, or None for all classes.")
+        return itertools.chain.from_iterable(
+            Prediction.from_outputs(self.run(chunk), top_k) for chunk in _chunks(texts)
+        )
+
+    def explain(self, texts: Iterable[Text]) -> list[Explanation]:
+        """For each text, how far each word moved its best label."""
+        occlusions = (Occlusion(text.decode(errors="replace")) for text in _encoded(texts))
+        return [each.explanation(self.run(list(_encoded(each.variants)))) for each in occlusions]
+
+    def scores(self, texts: Iterable[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """Scores, and whether each is accepted: both `[rows, classes]`, in the order of `card.classes`."""
+        columns = {name.encode(): index for index, name in enumerate(self.card.classes)}
+        parts = [
+            {"scores": np.zeros((0, len(columns)), np.float32), "accepted": np.zeros((0, len(columns)), bool)}
+        ]
+        for chunk in _chunks(texts):
+            outputs = self.run(chunk)
+            indices = np.array([columns[label] for label in outputs["labels"].flat])
+            order = indices.reshape(len(chunk), -1).argsort(axis=1)
+            parts.append({name: np.take_along_axis(outputs[name], order, axis=1) for name in parts[0]})
+        joined = concatenate(parts)
+        return joined["scores"], joined["accepted"]
+
+    def run(self, texts: Sequence[bytes]) -> Tensors:
+        """The raw `labels`, `scores` and `accepted` for UTF-8 texts: `[rows, classes]`, best first."""
+        rows = np.array(texts, object)
+        slices = list(batch_slices(np.fromiter(map(len, texts), np.int64, len(texts))))
+
+        def run_batch(part: slice) -> Tensors:
+            return self._model.run(DEFAULT_SIGNATURE, {"text": rows[part]}, ("labels", "scores", "accepted"))
+
+        if len(slices) <= 1:
+            return run_batch(slice(None))
+        with ThreadPoolExecutor(CONCURRENT_BATCHES) as pool:
+            return concatenate(list(pool.map(run_batch, slices)))
+
+
+def read_card(export: Path) -> ModelCard:
+    try:
+        card = read_json(export / CARD_PATH, ModelCard)
+    except FileNotFoundError:
+        raise UserError(f"{export} is not a Charwise export: it has no {CARD_PATH}.") from None
+    except msgspec.DecodeError as error:
+        raise UserError(f"{export / CARD_PATH} is damaged: {error}.") from None
+    if card.format_version > ModelCard.format_version:
+        raise UserError(f"{export} comes from a newer Charwise. Upgrade to read it.")
+    return card
+
+
+def _encoded(texts: Iterable[Text]) -> Iterator[bytes]:
+    if hasattr(texts, "columns"):  # Iterating over a data frame would classify its column names.
+        raise UserError("Give one column of texts, such as frame['text'], rather than a whole table.")
+    for index, text in enumerate([texts] if isinstance(texts, str | bytes) else texts):
+        if isinstance(text, str):
+            yield text.encode(errors="replace")
+        elif isinstance(text, bytes):
+            yield text
+        elif text is None or (isinstance(text, float) and np.isnan(text)):
+            yield b""
+        else:
+            raise UserError(f"Text {index} is of type {type(text).__name__}. Give strings.")
+
+
+def _chunks(texts: Iterable[Text], batches: int = 16) -> Iterator[list[bytes]]:
+    chunk, size = [], 0
+    for text in _encoded(texts):
+        chunk.append(text)
+        size += len(text)
+        if len(chunk) >= batches * BATCH_ROWS or size >= batches * BATCH_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

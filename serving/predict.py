@@ -1,0 +1,83 @@
+"""Classifies texts, a file or standard input.
+
+python -m serving.predict --model=RUN "I was charged twice" --explain
+python -m serving.predict --model=RUN --input=new.csv --output=answers.csv --top_k=3
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from serving.folders import find_export
+from transforms import command
+from transforms.data_settings import ReadSettings
+from transforms.errors import UserError
+from transforms.settings import Count, about, build, subset
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(ReadSettings):
+    model: Annotated[str, about("A run, its serving folder or one version in that.")] = ""
+    input: Annotated[Any, about('A file of texts, or "-" for standard input, a text a line.')] = None
+    output: Annotated[str, about('A .csv, .jsonl or .parquet file, or "-" for standard output.')] = "-"
+    top_k: Annotated[Count | None, about("Also give this many best labels, with their scores.")] = None
+    explain: Annotated[bool, about("Also give the words that moved each answer.")] = False
+
+    def __post_init__(self) -> None:
+        if not self.model:
+            raise UserError("Give --model=RUN, the --output_dir of a finished run.")
+
+
+def predict_file(**values: Any) -> int:
+    """Writes a row for each row of `input`, and counts them. Takes the fields of `PredictSettings`."""
+    settings = build(PredictSettings, values)
+    export = find_export(settings.model)
+    if settings.input is None:
+        raise UserError("Give texts to classify, or --input=FILE, or --input=- for standard input.")
+    from serving.tables import predict_table
+
+    return predict_table(
+        export,
+        settings.input,
+        settings.output,
+        subset(ReadSettings, settings),
+        top_k=settings.top_k,
+        explain=settings.explain,
+    )
+
+
+def print_predictions(texts: Sequence[str], settings: PredictSettings) -> None:
+    export = find_export(settings.model)
+    from serving import terminal
+    from serving.classifier import Classifier
+
+    classifier = Classifier.load(export)
+    for text, prediction in zip(texts, classifier.stream(texts, top_k=settings.top_k or 1), strict=True):
+        explanation = classifier.explain([text])[0] if settings.explain else None
+        terminal.show(text, prediction, explanation, classifier.card)
+
+
+def main() -> None:
+    parser = command.Parser("serving.predict", __doc__)
+    parser.usage = '%(prog)s --model=RUN ("a text" ... | --input=FILE --output=FILE) [--flag=value ...]'
+    parser.add_argument("texts", nargs="*", default=[], help="Texts to classify.")
+    # Takes no value, unlike other switches, so that a text may follow it.
+    parser.add_argument("--explain", action="store_true", help="Also give the words that moved each answer.")
+    parser.add_settings(PredictSettings)
+    values = vars(parser.parse_intermixed_args())
+    texts = values.pop("texts", [])
+    if texts and ("input" in values or "output" in values):
+        raise UserError("Give either texts, or --input and --output.")
+    if texts:
+        print_predictions(texts, build(PredictSettings, values))
+        return
+    if not sys.stdin.isatty():
+        values.setdefault("input", "-")
+    rows = predict_file(**values)
+    if values.get("output", "-") != "-":
+        print(f"Wrote {rows:,} rows to {values['output']}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,1 @@
+"""The parts of the embedded server, which speaks TF Serving's REST protocol."""

@@ -1,0 +1,76 @@
+"""Adds predictions to a table as it streams from one file to another."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from serving.card import ModelCard
+from serving.classifier import Classifier, read_card
+from transforms.data_settings import ReadSettings
+from transforms.sources import find_text_columns, join_text, open_table
+from transforms.writers import append_columns, write_table
+
+# The model ranks every class for every row, so the rows in hand are bounded by scores.
+SCORES_IN_HAND = 1_000_000
+
+
+def predict_table(
+    export: Path, source: Any, output: str, read: ReadSettings, *, top_k: int | None, explain: bool
+) -> int:
+    card = read_card(export)
+    table = open_table(source, read)
+    columns = find_text_columns(table, read.text_column or _remembered_columns(card, table.columns))
+    step = max(1, SCORES_IN_HAND // len(card.classes))
+    rows = 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        classifier = Classifier.load(export)  # Last, so that a mistake in a flag or file shows at once.
+        for whole in table.batches():
+            for start in range(0, max(whole.num_rows, 1), step):
+                batch = whole.slice(start, step)
+                texts = join_text(batch, columns, paper_fields=card.paper_fields)
+                rows += batch.num_rows
+                yield append_columns(batch, answer_columns(classifier, texts, top_k=top_k, explain=explain))
+
+    write_table(output, batches(), source=source)
+    return rows
+
+
+def answer_columns(
+    classifier: Classifier, texts: pa.Array, *, top_k: int | None, explain: bool
+) -> dict[str, pa.Array]:
+    encoded = texts.fill_null("").cast(pa.large_binary()).to_pylist()
+    outputs = classifier.run(encoded)
+    labels, scores, accepted = outputs["labels"], outputs["scores"], outputs["accepted"]
+    offsets = np.concatenate([[0], accepted.sum(axis=1).cumsum()])
+    answers = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(labels[accepted], pa.string()))
+    columns = {
+        "predicted_label": pc.binary_join(answers, classifier.card.label_separator),
+        "confidence": _scores(scores[:, 0]),
+    }
+    for rank in range(min(top_k or 0, labels.shape[1])):
+        columns[f"label_{rank + 1}"] = pa.array(labels[:, rank], pa.string())
+        columns[f"score_{rank + 1}"] = _scores(scores[:, rank])
+    if explain:
+        found = classifier.explain(encoded)
+        columns["explanation"] = pa.array(
+            [msgspec.json.encode({"label": each.label, "words": each.words}) for each in found], pa.string()
+        )
+    return columns
+
+
+def _scores(values: np.ndarray) -> pa.Array:
+    return pa.array(values.astype(float).round(6))
+
+
+def _remembered_columns(card: ModelCard, available: list[str]) -> tuple[str, ...]:
+    """The columns that the model was trained on, unless the file plainly has its texts elsewhere."""
+    present = {name.strip().casefold() for name in available}
+    found = all(name.strip().casefold() in present for name in card.text_columns)
+    return tuple(card.text_columns) if found or (len(card.text_columns) > 1 and len(available) > 1) else ()
