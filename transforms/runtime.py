@@ -14,7 +14,7 @@ from typing import Any
 def load_tensorflow() -> Any:
     """Imports TensorFlow, and the TF-Text ops that exports use."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on CPUs without AVX-512.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")  # Reuses buffers; fresh ones cost page faults.
     with _hidden_standard_error():
         import tensorflow as tf
         import tensorflow_text  # noqa: F401
