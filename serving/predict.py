@@ -5,7 +5,7 @@ python -m serving.predict --model=RUN --input=new.csv --output=answers.csv --top
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -34,28 +34,33 @@ def predict_file(**values: Any) -> int:
     settings = build(PredictSettings, values)
     export = find_export(settings.model)
     if settings.input is None:
-        raise UserError("Give texts to classify, or --input=FILE, or --input=- for standard input.")
+        raise UserError("Give --input=FILE, or --input=- for standard input.")
     from serving.tables import predict_table
 
+    read = subset(ReadSettings, settings)
     return predict_table(
-        export,
-        settings.input,
-        settings.output,
-        subset(ReadSettings, settings),
-        top_k=settings.top_k,
-        explain=settings.explain,
+        export, settings.input, settings.output, read, top_k=settings.top_k, explain=settings.explain
     )
 
 
-def print_predictions(texts: Sequence[str], settings: PredictSettings) -> None:
+def print_predictions(texts: Sequence[str], **values: Any) -> None:
+    """Shows a person the answers to `texts`, or without any, to the rows of `input`."""
+    settings = build(PredictSettings, values)
     export = find_export(settings.model)
     from serving import terminal
-    from serving.classifier import Classifier
+    from serving.classifier import Classifier, read_card
 
+    batches: Iterable[Sequence[str]] = [texts]
+    if not texts:
+        from serving.tables import read_texts
+
+        rows = read_texts(settings.input, subset(ReadSettings, settings), read_card(export))
+        batches = (column.to_pylist() for _, column in rows)
     classifier = Classifier.load(export)
-    for text, prediction in zip(texts, classifier.stream(texts, top_k=settings.top_k or 1), strict=True):
-        explanation = classifier.explain([text])[0] if settings.explain else None
-        terminal.show(text, prediction, explanation, classifier.card)
+    for batch in batches:
+        for text, prediction in zip(batch, classifier.stream(batch, top_k=settings.top_k or 1), strict=True):
+            explanation = classifier.explain([text])[0] if settings.explain else None
+            terminal.show(text, prediction, explanation, classifier.card)
 
 
 def main() -> None:
@@ -69,14 +74,17 @@ def main() -> None:
     texts = values.pop("texts", [])
     if texts and ("input" in values or "output" in values):
         raise UserError("Give either texts, or --input and --output.")
-    if texts:
-        print_predictions(texts, build(PredictSettings, values))
-        return
-    if not sys.stdin.isatty():
-        values.setdefault("input", "-")
-    rows = predict_file(**values)
-    if values.get("output", "-") != "-":
-        print(f"Wrote {rows:,} rows to {values['output']}", file=sys.stderr)
+    if not texts and "input" not in values:
+        if sys.stdin.isatty():
+            raise UserError("Give texts to classify, or --input=FILE, or --input=- to type them.")
+        values["input"] = "-"
+    to_file = values.get("output", "-") != "-"
+    if texts or (sys.stdout.isatty() and not to_file):
+        print_predictions(texts, **values)
+    else:
+        rows = predict_file(**values)
+        if to_file:
+            print(f"Wrote {rows:,} rows to {values['output']}", file=sys.stderr)
 
 
 if __name__ == "__main__":

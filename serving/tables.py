@@ -1,5 +1,6 @@
 """Adds predictions to a table as it streams from one file to another."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,40 +13,48 @@ import pyarrow.compute as pc
 from serving.card import ModelCard
 from serving.classifier import Classifier, read_card
 from transforms.data_settings import ReadSettings
-from transforms.sources import find_text_columns, join_text, open_table
+from transforms.sources import Table, find_text_columns, join_text, open_table
 from transforms.writers import append_columns, write_table
 
-# The model ranks every class for every row, so the rows in hand are bounded by scores.
+# The model ranks every class for every row, so a model of many classes takes fewer rows at a time.
 SCORES_IN_HAND = 1_000_000
 
 
 def predict_table(
     export: Path, source: Any, output: str, read: ReadSettings, *, top_k: int | None, explain: bool
 ) -> int:
-    card = read_card(export)
-    table = open_table(source, read)
-    columns = find_text_columns(table, read.text_column or _remembered_columns(card, table.columns))
-    step = max(1, SCORES_IN_HAND // len(card.classes))
+    batches = read_texts(source, read, read_card(export))
     rows = 0
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def answered() -> Iterator[pa.RecordBatch]:
         nonlocal rows
         classifier = Classifier.load(export)  # Last, so that a mistake in a flag or file shows at once.
-        for whole in table.batches():
-            for start in range(0, max(whole.num_rows, 1), step):
-                batch = whole.slice(start, step)
-                texts = join_text(batch, columns, paper_fields=card.paper_fields)
-                rows += batch.num_rows
-                yield append_columns(batch, answer_columns(classifier, texts, top_k=top_k, explain=explain))
+        for batch, texts in batches:
+            rows += batch.num_rows
+            yield append_columns(batch, answer_columns(classifier, texts, top_k=top_k, explain=explain))
 
-    write_table(output, batches(), source=source)
+    write_table(output, answered(), source=source)
     return rows
+
+
+def read_texts(source: Any, read: ReadSettings, card: ModelCard) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+    """Batches of rows, each with its texts joined as in training. A missing column is an error at once."""
+    # The names on the card also help the reader to tell a header from a row.
+    table = open_table(
+        source, dataclasses.replace(read, text_column=read.text_column or tuple(card.text_columns))
+    )
+    columns = find_text_columns(table, read.text_column or _remembered_columns(card, table))
+    step = max(1, SCORES_IN_HAND // len(card.classes))
+    batches = (
+        whole.slice(start, step) for whole in table.batches() for start in range(0, max(len(whole), 1), step)
+    )
+    return ((batch, join_text(batch, columns, paper_fields=card.paper_fields)) for batch in batches)
 
 
 def answer_columns(
     classifier: Classifier, texts: pa.Array, *, top_k: int | None, explain: bool
 ) -> dict[str, pa.Array]:
-    encoded = texts.fill_null("").cast(pa.large_binary()).to_pylist()
+    encoded = texts.cast(pa.large_binary()).to_numpy(zero_copy_only=False).tolist()
     outputs = classifier.run(encoded)
     labels, scores, accepted = outputs["labels"], outputs["scores"], outputs["accepted"]
     offsets = np.concatenate([[0], accepted.sum(axis=1).cumsum()])
@@ -69,8 +78,10 @@ def _scores(values: np.ndarray) -> pa.Array:
     return pa.array(values.astype(float).round(6))
 
 
-def _remembered_columns(card: ModelCard, available: list[str]) -> tuple[str, ...]:
-    """The columns that the model was trained on, unless the file plainly has its texts elsewhere."""
-    present = {name.strip().casefold() for name in available}
-    found = all(name.strip().casefold() in present for name in card.text_columns)
-    return tuple(card.text_columns) if found or (len(card.text_columns) > 1 and len(available) > 1) else ()
+def _remembered_columns(card: ModelCard, table: Table) -> list[str]:
+    """The columns that the model was trained on, or none if the reader is to find the text."""
+    present = {name.casefold() for name in table.columns}
+    if all(name.casefold() in present for name in card.text_columns):
+        return card.text_columns
+    # Picking one column in place of several would quietly give worse answers.
+    return card.text_columns if len(card.text_columns) > 1 and len(table.columns) > 1 else []

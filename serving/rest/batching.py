@@ -5,6 +5,7 @@ There is no timer. A lone request runs at once, and those that arrive meanwhile 
 
 import asyncio
 import collections
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -124,25 +125,25 @@ class Batcher:
                 batch[0].future.get_loop().call_soon_threadsafe(_deliver, batch, results)
 
     def _results(self, batch: list[_Job]) -> list[Tensors | RequestError]:
-        rows = sum(job.rows for job in batch)
-        try:
-            started = time.perf_counter()
-            outputs = batch[0].model.run(batch[0].signature_name, concatenate([job.inputs for job in batch]))
-            self._observe(rows, time.perf_counter() - started)
-            if rows and any(tensor.shape[:1] != (rows,) for tensor in outputs.values()):
-                raise RequestError(
-                    "An output's first dimension is not the batch size. Use --enable_batching=false",
-                    "FAILED_PRECONDITION",
-                )
-        except Exception as error:
-            if len(batch) == 1:
-                return [_request_error(error)]
-            # One caller's input must not fail another's request.
-            return [result for job in batch for result in self._results([job])]
+        outputs = self._call(batch)
         if len(batch) == 1:
             return [outputs]
-        ends = np.cumsum([job.rows for job in batch]).tolist()
+        if isinstance(outputs, RequestError):
+            # One caller's input must neither fail another's request nor show in their error.
+            return [self._call([job]) for job in batch]
+        ends = itertools.accumulate(job.rows for job in batch)
         return [_rows(outputs, slice(end - job.rows, end)) for job, end in zip(batch, ends, strict=True)]
+
+    def _call(self, batch: list[_Job]) -> Tensors | RequestError:
+        rows, started = sum(job.rows for job in batch), time.perf_counter()
+        try:
+            outputs = batch[0].model.run(batch[0].signature_name, concatenate([job.inputs for job in batch]))
+        except Exception as error:
+            return _request_error(error)
+        self._observe(rows, time.perf_counter() - started)
+        if rows and any(tensor.shape[:1] != (rows,) for tensor in outputs.values()):
+            return RequestError("An output's first dimension is not the batch. Use --enable_batching=false")
+        return outputs
 
 
 def _deliver(batch: list[_Job], results: list[Tensors | RequestError]) -> None:
@@ -158,8 +159,6 @@ def _deliver(batch: list[_Job], results: list[Tensors | RequestError]) -> None:
 def _request_error(error: Exception) -> RequestError:
     from tensorflow.core.protobuf.error_codes_pb2 import Code
 
-    if isinstance(error, RequestError):
-        return error
     return RequestError(summary(error), Code.Name(getattr(error, "error_code", Code.Value("INTERNAL"))))
 
 

@@ -18,7 +18,6 @@ KEYWORDS = {
     "退": [4.0, 0.0, 0.0],
 }
 POISON = "poison"  # The toy refuses a batch that holds this text.
-SLOW = "slow"  # And takes its time over a batch that holds this one.
 
 
 def save_classifier(path: Path, *, multi_label: bool = False) -> Path:
@@ -32,11 +31,9 @@ def save_classifier(path: Path, *, multi_label: bool = False) -> Path:
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="text")], autograph=False)
     def predict(text):
         tf.debugging.Assert(tf.reduce_all(text != POISON), ["refused", text])
-        delay = 1500 * tf.reduce_max(tf.concat([[0], tf.cast(text == SLOW, tf.int32)], 0))
-        waste = tf.reduce_sum(tf.linalg.matmul(*[tf.ones([delay, delay])] * 2)) * 1e-30
         words = tf.strings.split(tf.strings.regex_replace(text, "(退)", r" \1 "))
         rows = tf.gather(module.weights, module.table.lookup(words.values))
-        logits = tf.math.unsorted_segment_sum(rows, words.value_rowids(), tf.shape(text)[0]) + waste
+        logits = tf.math.unsorted_segment_sum(rows, words.value_rowids(), tf.shape(text)[0])
         scores, order = tf.math.top_k(tf.sigmoid(logits - 1) if multi_label else tf.nn.softmax(logits), 3)
         labels = tf.gather(CLASSES, order)
         return {

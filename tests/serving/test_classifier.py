@@ -1,0 +1,66 @@
+import itertools
+import shutil
+
+import numpy as np
+import pytest
+
+from serving import Classifier
+from serving.card import CARD_PATH
+from serving.folders import find_export
+from tests.serving.toy_models import CLASSES
+from transforms.errors import UserError
+
+
+def test_predict(toy_classifier):
+    sure, unsure = toy_classifier.predict(["late late refund refund", "nothing known"], top_k=2)
+    assert (sure.label, sure.accepted, list(sure.scores)) == ("billing", ["billing"], ["billing", "shipping"])
+    assert sure.confidence == sure.scores["billing"]
+    assert unsure.accepted == []
+
+
+def test_several_labels_may_be_accepted(toy_multi_label_run):
+    [prediction] = Classifier.load(toy_multi_label_run).predict(["invoice parcel"], top_k=None)
+    assert prediction.accepted == ["shipping", "billing"]
+    assert len(prediction.scores) == len(CLASSES)
+
+
+def test_odd_texts(toy_classifier):
+    texts = ["", None, float("nan"), b"\xff", "\ud800", "a\0 parcel", "x " * 200_000 + "parcel"]
+    assert [each.accepted for each in toy_classifier.predict(texts)] == [[]] * 5 + [["shipping"]] * 2
+    assert toy_classifier.predict([]) == []
+    assert len(toy_classifier.predict("one text, not its letters")) == 1
+    with pytest.raises(UserError, match="Text 1 is of type int"):
+        toy_classifier.predict(["a", 7])
+    with pytest.raises(UserError, match="top_k"):
+        toy_classifier.predict(["a"], top_k=0)
+
+
+def test_a_stream_needs_no_end(toy_classifier):
+    predictions = toy_classifier.stream(itertools.cycle(["refund", "parcel", "parcel"]))
+    labels = [each.label for each in itertools.islice(predictions, 9000)]
+    assert labels == ["billing", "shipping", "shipping"] * 3000
+
+
+def test_scores_follow_the_order_of_the_card(toy_classifier):
+    scores, accepted = toy_classifier.scores(["hello", "refund late", "parcel"] * 400)
+    assert scores.argmax(axis=1).tolist() == [2, 0, 1] * 400
+    assert scores[1, 1] > scores[1, 2]
+    np.testing.assert_array_equal(accepted, scores > 0.5)
+    assert toy_classifier.scores([])[0].shape == (0, len(CLASSES))
+
+
+def test_the_newest_version_is_found_from_any_level(toy_run, tmp_path):
+    for name in ("2", "10", "11-partial"):
+        shutil.copytree(toy_run / "serving" / "1", tmp_path / "serving" / name)
+    assert find_export(tmp_path) == find_export(tmp_path / "serving") == tmp_path / "serving" / "10"
+    assert find_export(tmp_path / "serving" / "2").name == "2"
+
+
+@pytest.mark.parametrize(("damage", "message"), [("saved_model.pb", "Cannot load"), (CARD_PATH, "damaged")])
+def test_a_missing_or_damaged_model_is_a_clear_error(toy_run, tmp_path, damage, message):
+    with pytest.raises(UserError, match="no exported model"):
+        Classifier.load(tmp_path)
+    export = shutil.copytree(toy_run / "serving" / "1", tmp_path / "1")
+    (export / damage).write_text("damaged")
+    with pytest.raises(UserError, match=message):
+        Classifier.load(tmp_path)
