@@ -1,0 +1,152 @@
+"""From what the user names to a table, and to a hash that changes when the data does."""
+
+import glob
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from transforms.data_settings import ReadSettings
+from transforms.errors import UserError
+from transforms.sources import streams, tfds
+from transforms.sources.cells import as_text
+from transforms.sources.delimited import open_delimited
+from transforms.sources.json_files import open_json, open_json_lines
+from transforms.sources.lines import is_fasttext, open_fasttext, open_lines, open_standard_input
+from transforms.sources.many_files import concatenate, open_class_folders
+from transforms.sources.memory import open_objects
+from transforms.sources.parquet import open_parquet
+from transforms.sources.table import Table
+from transforms.sources.workbook import open_workbook
+
+CLASSES_FILE = "classes.txt"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def open_table(source: Any, settings: ReadSettings) -> Table:
+    """Opens a file, glob, folder, tfds:// name, data frame or list. "-" is standard input."""
+    if not isinstance(source, str | os.PathLike):
+        return open_objects(source)
+    name = os.fspath(source)
+    if name == "-":
+        return open_standard_input(settings.encoding)
+    if name.startswith(tfds.PREFIX):
+        return tfds.open_tfds(name)
+    files = files_of(name)
+    folder = Path(name).expanduser()
+    if folder.is_dir() and files[0].parent != folder:
+        table = open_class_folders(folder, files, settings.encoding)
+        table.notes.append(f"Read each of the {len(files):,} files in the folders of {name} as one text.")
+        return table
+    tables = [_open_file(path, settings) for path in files]
+    return tables[0] if len(tables) == 1 else concatenate(name, tables)
+
+
+def files_of(source: Any) -> list[Path]:
+    """The files that a source reads as data, in order. There is none unless it is a path."""
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
+    if name == "-" or name.startswith(tfds.PREFIX):
+        return []
+    if not name:
+        raise UserError("The name of the input is empty. Give a file, a glob or a folder.")
+    path = Path(name).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        folders = [folder for folder in path.iterdir() if folder.is_dir() and _is_data(folder)]
+        # Files that lie beside the folders of the classes, such as a README, belong to none.
+        found = [file for folder in folders for file in _matches(f"{glob.escape(str(folder))}/**")]
+        found = found or _matches(f"{glob.escape(str(path))}/*")
+    elif path.exists():
+        raise UserError(f"{name} is a pipe or device, which cannot be read twice. Save it to a file first.")
+    elif any(character in name for character in "*?["):
+        found = _matches(str(path))
+    else:
+        raise UserError(f"{name} does not exist.")
+    if not found:
+        raise UserError(f"No files found at {name}.")
+    return sorted(found)
+
+
+def _matches(pattern: str) -> list[Path]:
+    paths = map(Path, glob.glob(pattern, recursive=True))
+    return [path for path in paths if path.is_file() and _is_data(path)]
+
+
+def _is_data(path: Path) -> bool:
+    leftovers = (CLASSES_FILE, "Thumbs.db", "desktop.ini", "_SUCCESS", "__MACOSX")
+    return not path.name.startswith((".", "~$")) and path.name not in leftovers
+
+
+def _open_file(path: Path, settings: ReadSettings) -> Table:
+    suffix = streams.format_suffix(path)
+    if suffix in (".parquet", ".pq"):
+        return open_parquet(path)
+    if suffix in WORKBOOK_SUFFIXES:
+        return open_workbook(path, settings)
+    encoding = streams.find_encoding(path, settings.encoding)
+    if suffix == ".json":
+        table = open_json(path, encoding)
+    elif suffix in (".jsonl", ".ndjson"):
+        table = open_json_lines(path, encoding)
+    else:
+        table = _open_text(path, encoding, settings)
+    if not settings.encoding:
+        table.notes += streams.encoding_notes(path, encoding)
+    return table
+
+
+def _open_text(path: Path, encoding: str, settings: ReadSettings) -> Table:
+    block = next(streams.read_blocks(path, encoding), b"")
+    if block.count(0) > max(len(block) // 4, 100) or block.startswith(b"PK\3\4"):
+        raise UserError(f"{path} is not {encoding} text. Unpack it, correct its suffix or set --encoding.")
+    lines = streams.split_lines(block, path, 1, keep_ends=True)[:5000]
+    if not any(line.strip('",;|\t \r\n') for line in lines):
+        return open_lines(path, encoding)
+    if is_fasttext(lines) and settings.delimiter is None:
+        return open_fasttext(path, encoding)
+    table = open_delimited(path, encoding, lines, settings)
+    if not table.has_header and len(table.columns) > 1:
+        _note_paper_layout(table, path.with_name(CLASSES_FILE))
+    return table
+
+
+def _note_paper_layout(table: Table, classes_file: Path) -> None:
+    """The paper's files have no header, a class counted from 1, and then only texts."""
+    numbers = [cell for cell in table.sample[0].to_pylist() if cell]
+    if not all(cell.isdecimal() for cell in numbers) or len(set(numbers)) == len(numbers) > 20:
+        return
+    names = []
+    if classes_file.is_file() and "0" not in numbers:
+        runs = streams.read_lines(classes_file, streams.find_encoding(classes_file, None))
+        names = [line.strip() for _, lines in runs for line in lines if line.strip()]
+    if names or len(set(numbers)) < len(numbers) / 2:
+        table.label_columns, table.text_columns = table.columns[:1], table.columns[1:]
+        table.class_names = names
+
+
+def fingerprint(source: Any) -> str:
+    """A hash of a source's contents. Names count only where they decide how it is read."""
+    digest = xxhash.xxh3_128()
+    if not isinstance(source, str | os.PathLike):
+        table = open_objects(source)
+        digest.update(repr(table.columns).encode())
+        for batch in table.batches():
+            rows = zip(*(as_text(column).to_pylist() for column in batch.columns), strict=True)
+            digest.update("".join(map(repr, rows)).encode())
+    elif source == "-":
+        raise UserError("Standard input can be read only once. Save it to a file first.")
+    elif not (files := files_of(source)):
+        digest.update(str(source).encode())  # A version of a TFDS data set never changes.
+    else:
+        root = Path(os.path.commonpath(files))
+        side_files = sorted({folder / CLASSES_FILE for folder in {file.parent for file in files}})
+        for path in itertools.chain(files, filter(Path.is_file, side_files)):
+            name = os.path.relpath(path, root) if len(files) > 1 else streams.format_suffix(path)
+            digest.update(repr((name, path.stat().st_size)).encode())
+            with path.open("rb") as stream:
+                while block := stream.read(streams.BLOCK_BYTES):
+                    digest.update(block)
+    return digest.hexdigest()
