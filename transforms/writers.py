@@ -46,17 +46,21 @@ def write_table(path: str | Path, batches: Iterable[pa.RecordBatch], *, source: 
         _WRITERS[path.suffix.lower()](stream, iter(batches))
 
 
+def write_csv(stream: IO[bytes], batch: pa.RecordBatch, *, header: bool, delimiter: str = ",") -> None:
+    names = _without_formulas(pa.array(batch.schema.names)).to_pylist()
+    columns = [
+        column if pa.types.is_floating(column.type) else _without_formulas(as_text(column))
+        for column in batch.columns
+    ]
+    options = pyarrow.csv.WriteOptions(include_header=header, delimiter=delimiter)
+    buffer = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, names=names), buffer, options)
+    stream.write(buffer.getvalue())
+
+
 def _write_delimited(stream: IO[bytes], batches: Iterator[pa.RecordBatch], delimiter: str = ",") -> None:
     for index, batch in enumerate(batches):
-        names = _without_formulas(pa.array(batch.schema.names)).to_pylist()
-        columns = [
-            column if pa.types.is_floating(column.type) else _without_formulas(as_text(column))
-            for column in batch.columns
-        ]
-        options = pyarrow.csv.WriteOptions(include_header=index == 0, delimiter=delimiter)
-        buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, names=names), buffer, options)
-        stream.write(buffer.getvalue())
+        write_csv(stream, batch, header=index == 0, delimiter=delimiter)
         stream.flush()
 
 
