@@ -1,6 +1,7 @@
 """Loads and calls any SavedModel through a session, as TF Serving does."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,21 +41,17 @@ class SavedModel:
             name: type(signature).FromString(signature.SerializeToString())
             for name, signature in meta_graph.signature_def.items()
         }
+        self._compiling = threading.Lock()
+        self._functions: dict[tuple[str, tuple[str, ...]], Callable[[Tensors], Tensors]] = {}
 
-    def run(
-        self, signature_name: str, inputs: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None
-    ) -> Tensors:
-        """Strings go in and come out as arrays of `bytes` objects."""
-        signature = self.signatures[signature_name]
-        names = list(outputs or signature.outputs)
-        values = self._session.run(
-            [signature.outputs[name].name for name in names],
-            {signature.inputs[name].name: value for name, value in inputs.items()},
-        )
-        return {
-            name: np.asarray(value, object if isinstance(value, bytes) else None)
-            for name, value in zip(names, values, strict=True)
-        }
+    def run(self, signature_name: str, inputs: Tensors, outputs: tuple[str, ...] = ()) -> Tensors:
+        """Gives the `outputs` named, or all. Strings go in and come out as arrays of `bytes` objects."""
+        key = (signature_name, outputs)
+        if key not in self._functions:
+            with self._compiling:
+                if key not in self._functions:
+                    self._functions[key] = _compile(self._session, self.signatures[signature_name], outputs)
+        return self._functions[key](inputs)
 
     def warm_up(self) -> None:
         """Replays the export's warm-up requests: a signature's first call pays for optimising its graph."""
@@ -81,6 +78,27 @@ class SavedModel:
                 self.run(request.model_spec.signature_name or DEFAULT_SIGNATURE, inputs)
         except Exception as error:
             raise UserError(f"The model in {self.path} failed its warm-up: {summary(error)}") from error
+
+
+def _compile(session: Any, signature: Any, outputs: tuple[str, ...]) -> Callable[[Tensors], Tensors]:
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+    inputs, outputs = sorted(signature.inputs), outputs or tuple(sorted(signature.outputs))
+    options = CallableOptions(
+        feed=[signature.inputs[name].name for name in inputs],
+        fetch=[signature.outputs[name].name for name in outputs],
+    )
+    # The C++ callable. The public `make_callable` goes through `Session.run`, at 0.2 ms more a call.
+    call = session._make_callable_from_options(options)
+
+    def function(given: Tensors) -> Tensors:
+        values = call(*(given[name] for name in inputs))
+        return {  # Scalars come back bare.
+            name: np.asarray(value, object if isinstance(value, bytes) else None)
+            for name, value in zip(outputs, values, strict=True)
+        }
+
+    return function
 
 
 def batch_slices(sizes: np.ndarray) -> Iterator[slice]:

@@ -21,7 +21,7 @@ class HeldModel(SavedModel):
         self.entered, self.released = threading.Event(), threading.Event()
         self.batches = []
 
-    def run(self, signature_name, inputs, outputs=None):
+    def run(self, signature_name, inputs, outputs=()):
         self.entered.set()
         assert self.released.wait(30)
         self.batches.append(inputs["text"].tolist())
