@@ -25,6 +25,7 @@ from serving.rest.versions import Servable, Versions
 
 logger = logging.getLogger("charwise.server")
 
+LARGE_REPLY_VALUES = 10_000  # Worded on a thread, so as not to hold up other requests.
 METRICS_PATH = "/monitoring/prometheus/metrics"
 _MODEL = r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
 _ROUTES = {
@@ -126,7 +127,9 @@ class App:
         return {"model_name": self._settings.model_name, "version": str(servable.version), **reply}
 
     async def _run(self, servable: Servable, call: Call) -> Body:
-        return call.reply(await self._batcher.run(servable.model, call.signature_name, call.inputs))
+        is_large = call.reply_values(servable.model.signatures) > LARGE_REPLY_VALUES
+        outputs = await self._batcher.run(servable.model, call.signature_name, call.inputs)
+        return await asyncio.to_thread(call.reply, outputs) if is_large else call.reply(outputs)
 
     def _servable(self, name: str, version: int | None) -> Servable:
         servable = self._versions.current

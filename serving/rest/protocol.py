@@ -1,6 +1,7 @@
 """The bodies of TF Serving's REST requests and replies. Names, types and shapes come from signatures."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,9 @@ from transforms.runtime import load_tensorflow
 
 Body = dict[str, Any]
 
+# A small request to a model of many classes can ask for gigabytes.
+MAX_REPLY_VALUES = 5_000_000
+
 # The standard library alone reads and writes NaN, and stops at the end of the object, as TF Serving does.
 _DECODER = json.JSONDecoder()
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
@@ -26,6 +30,15 @@ class Call:
     signature_name: str
     inputs: Tensors
     reply: Callable[[Tensors], Body]
+
+    def reply_values(self, signatures: Mapping[str, Any]) -> int:
+        """How many values the reply will hold, as far as the signature tells. Refuses too many."""
+        rows = max((len(tensor) for tensor in self.inputs.values() if tensor.ndim), default=1)
+        shapes = [info.tensor_shape.dim for info in signatures[self.signature_name].outputs.values()]
+        values = rows * sum(math.prod(abs(dimension.size) for dimension in shape) for shape in shapes)
+        if rows > 1 and values > MAX_REPLY_VALUES:
+            raise RequestError(f"The reply would hold over {MAX_REPLY_VALUES} values. Send fewer instances")
+        return values
 
 
 @dataclass(frozen=True)

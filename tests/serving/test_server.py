@@ -64,6 +64,14 @@ def test_limits(client, strict_server, content, encoding, status):
     assert ("error" in response.json()) == (status != 200)
 
 
+def test_large_replies_up_to_a_limit(client, toy_run, monkeypatch):
+    monkeypatch.setattr("serving.rest.protocol.MAX_REPLY_VALUES", 20_000)
+    with running(model_base_path=toy_run, rest_api_port=0) as server:
+        url = f"{server.model_url}:predict"
+        assert len(client.post(url, json={"instances": ["a"] * 1500}).json()["predictions"]) == 1500
+        assert "Send fewer" in client.post(url, json={"instances": ["a"] * 2000}).json()["error"]
+
+
 def test_a_body_that_never_comes_times_out(toy_run):
     with (
         running(model_base_path=toy_run, rest_api_port=0, rest_api_timeout_in_ms=50) as server,
