@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from transforms.dataset import SPLITS, Dataset
 from transforms.files import read_json
 from transforms.labelled.findings import FINDINGS_FILE, Findings
+from transforms.labelled.keys import essence
 from transforms.labelled.splits import is_among
 from transforms.labelled.wording import counted, listed
 
@@ -41,6 +42,7 @@ class Audit:
     class_rows: dict[str, int]  # In training, largest first.
     majority_share: float
     labels_look_like_ids: bool
+    similar_classes: list[list[str]]  # Names that differ only in punctuation or spacing.
     unseen_class_rows: dict[str, int]
     duplicate_rows: int  # Not counting the first of each text.
     conflicting_texts: int
@@ -88,6 +90,7 @@ def audit(
         class_rows=dict(Counter(dict(zip(summary.classes, summary.class_rows, strict=True))).most_common()),
         majority_share=max(summary.class_rows) / max(train, 1),
         labels_look_like_ids=train > 0 and summary.class_rows.count(1) > max(len(summary.classes) / 2, 10),
+        similar_classes=_similar(names),
         unseen_class_rows={names[at]: int(label_rows[at]) for at in range(len(summary.classes), len(names))},
         duplicate_rows=duplicates,
         conflicting_texts=len(conflicting),
@@ -111,7 +114,7 @@ def describe(audit: Audit) -> list[str]:
     sizes = ", ".join(f"{count:,} {split}" for split, count in audit.rows.items() if count)
     classes = list(audit.class_rows.items())
     (largest, most), (smallest, fewest) = classes[0], classes[-1]
-    balance = f"from {fewest:,} training rows ({listed([smallest])}) to {most:,} ({listed([largest])})"
+    balance = f"with {fewest:,} ({listed([smallest])}) to {most:,} ({listed([largest])}) training rows"
     if most == fewest:
         balance = f"each with {counted(most, 'training row')}"
     middle, longest = audit.length_percentiles["50"], audit.length_percentiles["100"]
@@ -122,6 +125,8 @@ def describe(audit: Audit) -> list[str]:
     ]
     if audit.labels_look_like_ids:
         lines.append("Most classes have one row, so the labels look like ids. Check --label_column.")
+    for names in audit.similar_classes[:1]:
+        lines.append(f"The classes {listed(names)} look alike. If they are one, merge them with --label_map.")
     if small := audit.ingest.classes_too_small_to_split:
         lines.append(f"Too small to split, and so only in training: {listed(small)}.")
     if unseen := audit.unseen_class_rows:
@@ -148,6 +153,14 @@ def describe(audit: Audit) -> list[str]:
 
 def _percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def _similar(names: list[str]) -> list[list[str]]:
+    alike: dict[bytes, list[str]] = {}
+    for name in names:
+        if not any(map(str.isdigit, name)):  # Punctuation is what tells "-1" from "1".
+            alike.setdefault(essence(name.encode()), []).append(name)
+    return [group for group in alike.values() if len(group) > 1]
 
 
 def _count_characters(texts: pa.ChunkedArray, case_sensitive: bool) -> np.ndarray:

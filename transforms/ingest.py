@@ -171,6 +171,8 @@ def _note(
 ) -> None:
     """Tells what was merged or left out, and keeps it for the audit."""
     spellings = data.reader.labels.spellings(data.rows["label_set"])
+    for label in sorted(data.reader.labels.padded):
+        spellings.get(fold(label), []).append(label)
     others = {name: [way for way in spellings.get(fold(name), []) if way != name] for name in classes}
     findings = Findings(
         unusable_rows=dict(data.reader.reasons.most_common()),
@@ -181,8 +183,8 @@ def _note(
         classes_too_small_to_split=unsplit,
     )
     write_json(folder / FINDINGS_FILE, findings)
-    if merged := [" = ".join([name, *ways]) for name, ways in findings.merged_labels.items()]:
-        say(f"Merged labels that differ only in case: {listed(merged)}.")
+    if merged := list(findings.merged_labels):
+        say(f"Merged labels that differ only in case or outer spaces into {listed(merged)}.")
     if reasons := data.reader.reasons:
         shown = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common(3))
         say(f"Left out {counted(reasons.total(), 'unusable row')} ({shown}).")

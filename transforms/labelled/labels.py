@@ -42,6 +42,7 @@ class LabelReader:
         self.multi_label = multi_label or bool(self.separator)
         self.is_empty_valid = multi_label
         self.sets: list[tuple[str, ...]] = []
+        self.padded: set[str] = set()  # Labels as they stood with outer spaces.
         self._numbers: dict[tuple[str, ...], int] = {}
         self._spellings: set[str] = set()
         self._used_renames: set[str] = set()
@@ -62,6 +63,7 @@ class LabelReader:
                 except _UnusableLabel as reason:
                     known[cell] = (UNUSABLE, str(reason))
         if len(self._spellings) > MAX_CLASSES:
+            self.check_separator()
             raise UserError(
                 f'The column "{columns[0]}" has more than {MAX_CLASSES:,} different labels, the limit. '
                 "If it holds ids or texts, set --label_column."
@@ -74,7 +76,7 @@ class LabelReader:
     def _number(self, labels: list[str]) -> int:
         self.multi_label |= len(labels) != 1
         kept = tuple(sorted(set(filter(None, labels))))
-        if labels and not kept and not self.multi_label:
+        if labels and not kept:
             return DROPPED
         if kept not in self._numbers:
             self._numbers[kept] = len(self.sets)
@@ -93,6 +95,8 @@ class LabelReader:
             parts = cell.split(self.separator)
         elif cell.strip() or self.is_empty_valid:
             parts = [cell]
+            if cell != cell.strip():
+                self.padded.add(cell)
         else:
             raise _UnusableLabel("no label")
         return [self._class_of(clean(part), class_names) for part in parts if part.strip()]

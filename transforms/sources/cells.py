@@ -14,8 +14,8 @@ _ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.f
 
 
 def fold(name: str) -> str:
-    """Equal for names that differ only in case, outer spaces or the way accents are composed."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    """Equal for names that differ only in case, outer spaces, width or the way accents are composed."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def cell_text(value: Any) -> str:

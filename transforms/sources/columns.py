@@ -42,6 +42,8 @@ def find_label_columns(table: Table, wanted: Sequence[str], *, taken: Sequence[s
     if wanted:
         return [find_column(table, name, "label_column") for name in wanted]
     free = [column for column in table.columns if column not in taken]
+    if not free and not len(table.sample):
+        raise UserError(f"{table.name} has no rows.")
     if not free:
         raise UserError(
             f"{table.name} has no column left for labels beside {_listing(table)}. "
@@ -52,6 +54,19 @@ def find_label_columns(table: Table, wanted: Sequence[str], *, taken: Sequence[s
     if len(found) > 1 and found == free and not _named(free, LABEL_NAMES):
         found = [column for column in free if _repeats(_values(table, column))]
     return _only(found, table, "labels", "label_column")
+
+
+def has_paper_layout(table: Table) -> bool:
+    """The paper's files have no header, a class number, and then only texts."""
+    if table.has_header or len(table.columns) < 2:
+        return False
+    numbers, *texts = (_values(table, column) for column in table.columns)
+    are_classes = all(map(str.isdecimal, numbers)) and (
+        len(numbers) <= 20 or len(set(numbers)) < len(numbers)
+    )
+    return (
+        are_classes and all(_is_varied(values) for values in texts[1:] if values) and not _is_coded(texts[0])
+    )
 
 
 def join_text(batch: pa.RecordBatch, columns: Sequence[str], *, paper_fields: bool = False) -> pa.Array:
@@ -95,13 +110,17 @@ def _repeats(values: list[str]) -> bool:
     return 0 < len(set(values)) <= len(values) / 2
 
 
-def _is_varied(values: list[str]) -> bool:
-    """Neither categories, nor numbers, dates or ids, which have digits and no spaces."""
+def _is_coded(values: list[str]) -> bool:
+    """Numbers, dates, or ids, which have no spaces and more than letters."""
     coded = sum(
         bool(NUMBER.fullmatch(value)) or (value.isascii() and " " not in value and not value.isalpha())
         for value in values
     )
-    return not _repeats(values) and coded < len(values) / 2
+    return coded > len(values) / 2
+
+
+def _is_varied(values: list[str]) -> bool:
+    return bool(values) and not _repeats(values) and not _is_coded(values)
 
 
 def _is_wordy(values: list[str]) -> bool:

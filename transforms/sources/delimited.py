@@ -29,14 +29,16 @@ SAMPLE_ROWS = 1000
 def open_delimited(path: Path, encoding: str, lines: list[str], settings: ReadSettings) -> Table:
     """`lines` are the first of the file, with their ends."""
     dialect = Dialect(find_delimiter(path, lines, settings))
+    rows, starts = _first_rows(lines, dataclasses.replace(dialect, quoted=dialect.delimiter != "\t"))
+    width = len(find_header(rows, settings).columns)
+    if width == 1 and settings.delimiter is None:  # The odd comma or tab is then part of a text.
+        dialect = Dialect(NO_DELIMITER)
     if dialect.delimiter == NO_DELIMITER and streams.format_suffix(path) not in (".csv", ".tsv"):
         return open_lines(path, encoding, has_header=bool(settings.header))
     if dialect.delimiter in ("\t", NO_DELIMITER):
-        rows, _ = _first_rows(lines, dataclasses.replace(dialect, quoted=False))
-        width = len(find_header(rows, settings).columns)
         quoted = has_quoting(streams.read_blocks(path, encoding), dialect.delimiter, width)
         dialect = dataclasses.replace(dialect, quoted=quoted)
-    rows, starts = _first_rows(lines, dialect)
+        rows, starts = _first_rows(lines, dialect)
     header = find_header(rows, settings)
     if header.is_present and (names := rows[header.first_row - 1][1:]):
         dialect = dataclasses.replace(dialect, spaced=all(name.startswith(" ") for name in names))

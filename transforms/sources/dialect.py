@@ -42,12 +42,14 @@ def find_delimiter(path: Path, lines: list[str], settings: ReadSettings) -> str:
     top = lines[:MAX_TITLE_ROWS]
     known = [known_names(re.split(f'[{DELIMITERS}"]', line), settings) for line in top]
     header = top[known.index(max(known))]
-    sample = header if max(known) > 1 or known_names([top[0].strip('"\r\n')], settings) else None
-    sample = sample or "".join(lines[:100])[:100_000]
+    is_header = max(known) > 1 or known_names([top[0].strip('"\r\n')], settings)
+    sample = (header if is_header else "".join(lines[:100]))[:100_000]
     # Plain text has columns only where tabs make them.
     is_table = format_suffix(path) in (".csv", ".tsv") or max(known) > 1
     candidates = list(DELIMITERS if is_table else "\t")
-    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
+    if format_suffix(path) == ".tsv" and "\t" in sample:
+        return "\t"
+    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=candidates)
     if dialect is None:
         raise UserError(f"It is not clear what separates the columns of {path}. Set --delimiter.")
     return dialect.delimiter or NO_DELIMITER

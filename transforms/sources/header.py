@@ -41,7 +41,7 @@ def find_header(rows: Sequence[Sequence[str]], settings: ReadSettings) -> Header
     width = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count).most_common(1)[0][0]
     index = None if settings.header is False else _header_index(rows, filled, settings)
     if index is None:
-        return Header(distinct_names([""] * width), 0, is_present=False)
+        return Header(distinct_names([""] * width) if width > 1 else ["text"], 0, is_present=False)
     title = next((cell.strip() for row in rows[:index] for cell in row if cell.strip()), "")
     return Header(distinct_names(cell.strip() for cell in rows[index]), index + 1, True, title)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from transforms.errors import UserError
 from transforms.sources.cells import arrow_type, kind_of, typed_array
 from transforms.sources.memory import open_objects
-from transforms.sources.streams import decode, open_bytes, read_lines
+from transforms.sources.streams import decode, format_suffix, open_bytes, read_lines
 from transforms.sources.table import Chunk, Table, Unusable
 
 MAX_DOCUMENT_BYTES = 512 << 20
@@ -25,9 +25,14 @@ def open_json(path: Path, encoding: str) -> Table:
     with open_bytes(path) as stream:
         start = stream.read(1 << 20).decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
     first_line, _, rest = start.partition("\n")
-    if start.startswith("{") and first_line.rstrip().endswith("}") and rest.strip():
-        return open_json_lines(path, encoding)
-    return open_objects(_rows_of(_read_document(path, encoding)), str(path))
+    has_whole_first_line = start.startswith("{") and first_line.rstrip(", \t\r").endswith("}")
+    if format_suffix(path) == ".json":
+        is_document = not (has_whole_first_line and rest.strip())
+    else:
+        is_document = start.startswith("[")
+    if is_document:
+        return open_objects(_rows_of(_read_document(path, encoding)), str(path))
+    return _open_lines(path, encoding)
 
 
 def _read_document(path: Path, encoding: str) -> Any:
@@ -37,9 +42,12 @@ def _read_document(path: Path, encoding: str) -> Any:
         raise UserError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MB. Save it as JSON Lines.")
     try:
         text = decode(data, path) if encoding == "utf-8" else data.decode(encoding)
-        return json.loads(text.removeprefix("\ufeff"))
+        document = json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is cut short or is not JSON: {error}.") from None
+    if not isinstance(document, list | dict):
+        raise UserError(f"{path} holds a single value. Give a list of objects, one for each text.")
+    return document
 
 
 def _rows_of(document: Any) -> Any:
@@ -65,7 +73,7 @@ def _read_records(path: Path, encoding: str) -> Iterator[Records]:
             if not line.strip():
                 continue
             try:
-                record = json.loads(line)
+                record = json.loads(line.rstrip(", \t"))
             except (ValueError, RecursionError):
                 record = None
             last_line_is_broken = record is None and line.startswith("{")
@@ -78,7 +86,7 @@ def _read_records(path: Path, encoding: str) -> Iterator[Records]:
         raise UserError(f"{path} seems cut short: its last line is not a whole JSON object.")
 
 
-def open_json_lines(path: Path, encoding: str) -> Table:
+def _open_lines(path: Path, encoding: str) -> Table:
     kinds: dict[str, set[type]] = defaultdict(set)
     for records, _ in _read_records(path, encoding):
         for record in records.values():

@@ -46,12 +46,14 @@ def concatenate(name: str, tables: list[Table]) -> Table:
 
 
 def _notes(name: str, tables: list[Table]) -> list[str]:
-    return [f"Read {len(tables):,} files as {name}.", *[note for table in tables for note in table.notes][:3]]
+    return [f"Read {len(tables):,} files at {name}.", *[note for table in tables for note in table.notes][:3]]
 
 
 def _file_per_class(name: str, tables: list[Table]) -> Table:
     """The label is the part of a file's path that differs: "pos" and "neg" in "mr.pos" and "mr.neg"."""
-    parts = [table.name.replace(os.sep, ".").split(".") for table in tables]
+    paths = [Path(table.name) for table in tables]
+    in_one_folder = len({path.parent for path in paths}) == 1
+    parts = [path.name.split(".") if in_one_folder else list(path.parent.parts) for path in paths]
     start = len(os.path.commonprefix(parts))
     end = len(os.path.commonprefix([part[start:][::-1] for part in parts]))
     labels = [".".join(part[start : len(part) - end]) for part in parts]
@@ -63,11 +65,14 @@ def _file_per_class(name: str, tables: list[Table]) -> Table:
                 batch = chunk.batch.append_column("file", pa.repeat(label, len(chunk.batch)))
                 yield dataclasses.replace(chunk, batch=batch)
 
-    return Table(name=name, schema=schema, chunks=chunks, notes=_notes(name, tables), label_columns=["file"])
+    notes = _notes(f"{name}, one text a line", tables)
+    return Table(name=name, schema=schema, chunks=chunks, notes=notes, label_columns=["file"])
 
 
 def open_class_folders(folder: Path, files: list[Path], encoding: str | None) -> Table:
     """Each file is one text, labelled with the name of the folder in `folder` that holds it."""
+    if {"train", "test"} <= {path.relative_to(folder).parts[0].lower() for path in files}:
+        raise UserError(f"{folder} holds splits, not classes. Give its folders as --input and --test_input.")
     schema = string_schema(["file", "text", "label"])
     encoding = encoding and streams.checked_encoding(encoding)
 

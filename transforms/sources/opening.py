@@ -12,8 +12,9 @@ from transforms.data_settings import ReadSettings
 from transforms.errors import UserError
 from transforms.sources import streams, tfds
 from transforms.sources.cells import as_text
+from transforms.sources.columns import has_paper_layout
 from transforms.sources.delimited import open_delimited
-from transforms.sources.json_files import open_json, open_json_lines
+from transforms.sources.json_files import open_json
 from transforms.sources.lines import is_fasttext, open_fasttext, open_lines, open_standard_input
 from transforms.sources.many_files import concatenate, open_class_folders
 from transforms.sources.memory import open_objects
@@ -87,10 +88,8 @@ def _open_file(path: Path, settings: ReadSettings) -> Table:
     if suffix in WORKBOOK_SUFFIXES:
         return open_workbook(path, settings)
     encoding = streams.find_encoding(path, settings.encoding)
-    if suffix == ".json":
+    if suffix in (".json", ".jsonl", ".ndjson"):
         table = open_json(path, encoding)
-    elif suffix in (".jsonl", ".ndjson"):
-        table = open_json_lines(path, encoding)
     else:
         table = _open_text(path, encoding, settings)
     if not settings.encoding:
@@ -108,23 +107,16 @@ def _open_text(path: Path, encoding: str, settings: ReadSettings) -> Table:
     if is_fasttext(lines) and settings.delimiter is None:
         return open_fasttext(path, encoding)
     table = open_delimited(path, encoding, lines, settings)
-    if not table.has_header and len(table.columns) > 1:
-        _note_paper_layout(table, path.with_name(CLASSES_FILE))
+    if has_paper_layout(table):
+        table.label_columns, table.text_columns = table.columns[:1], table.columns[1:]
+        if "0" not in table.sample[0].to_pylist():  # The lines of classes.txt count from 1.
+            table.class_names = _read_class_names(path.with_name(CLASSES_FILE))
     return table
 
 
-def _note_paper_layout(table: Table, classes_file: Path) -> None:
-    """The paper's files have no header, a class counted from 1, and then only texts."""
-    numbers = [cell for cell in table.sample[0].to_pylist() if cell]
-    if not all(cell.isdecimal() for cell in numbers) or len(set(numbers)) == len(numbers) > 20:
-        return
-    names = []
-    if classes_file.is_file() and "0" not in numbers:
-        runs = streams.read_lines(classes_file, streams.find_encoding(classes_file, None))
-        names = [line.strip() for _, lines in runs for line in lines if line.strip()]
-    if names or len(set(numbers)) < len(numbers) / 2:
-        table.label_columns, table.text_columns = table.columns[:1], table.columns[1:]
-        table.class_names = names
+def _read_class_names(path: Path) -> list[str]:
+    runs = streams.read_lines(path, streams.find_encoding(path, None)) if path.is_file() else ()
+    return [line.strip() for _, lines in runs for line in lines if line.strip()]
 
 
 def fingerprint(source: Any) -> str:

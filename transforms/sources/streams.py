@@ -44,16 +44,21 @@ def find_encoding(path: Path, given: str | None) -> str:
         while (block := stream.read(BLOCK_BYTES)) and block.isascii():
             pass
         sample = block + stream.readline(BLOCK_BYTES)
-    # UTF-8 is the default. A few stray bytes in it are errors to point at, not signs of another encoding.
-    text = sample.decode(errors="ignore")
-    if len(text) - len(text.encode("ascii", "ignore")) >= len(sample) - len(text.encode()) and not (
-        sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    ):
+    if _is_mostly_utf8(sample):
         return "utf-8"
-    detected = chardet.detect(sample, prefer_superset=True, max_bytes=len(sample))["encoding"]
+    # Ids, labels and English around them would drown the words that tell encodings apart.
+    words = b" ".join(word for word in sample.replace(b",", b" ").split() if not word.isascii())
+    detected = chardet.detect(words, prefer_superset=True)["encoding"]
     if detected is None:
         raise UserError(f"{path} is not text. Save it as CSV, JSON Lines, Parquet or an Excel workbook.")
     return checked_encoding(detected)
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """A few stray bytes in UTF-8 are errors to point at. A detector would turn the rest into garbage."""
+    text = sample.decode(errors="ignore")
+    stray_bytes = len(sample) - len(text.encode())
+    return len(text) - len(text.encode("ascii", "ignore")) >= stray_bytes
 
 
 def checked_encoding(name: str) -> str:

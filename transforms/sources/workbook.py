@@ -21,6 +21,7 @@ def open_workbook(path: Path, settings: ReadSettings) -> Table:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as workbook:
             sheet = _choose_sheet(workbook, path, settings.sheet)
+            notes = [f'Read the sheet "{sheet.name}" of {path}.'] if len(workbook.sheet_names) > 1 else []
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise UserError(f"{path} is cut short, locked or no workbook ({error}). Save it again.") from None
     rows = [[cell_text(cell) for cell in row] for row in sheet.to_python()]
@@ -38,7 +39,7 @@ def open_workbook(path: Path, settings: ReadSettings) -> Table:
         name=str(path),
         schema=schema,
         chunks=lambda: numbered(batches(), str(path), first_line),
-        notes=header.notes(str(path)),
+        notes=notes + header.notes(str(path)),
         has_header=header.is_present,
     )
 
@@ -56,11 +57,12 @@ def _choose_sheet(workbook: CalamineWorkbook, path: Path, wanted: str | None) ->
     names = workbook.sheet_names
     if wanted is not None:
         if matches := [name for name in names if fold(name) == fold(wanted)]:
-            return workbook.get_sheet_by_name(matches[0])
+            return workbook.get_sheet_by_name(matches[0], load_merged_cells=False)
         raise UserError(f'{path} has no sheet "{wanted}". Set --sheet to one of: {", ".join(names)}.')
     visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    sheets = [workbook.get_sheet_by_name(name) for name in visible or names]
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in visible or names]
     with_data = [sheet for sheet in sheets if sheet.height > 1]
+    with_data = [sheet for sheet in with_data if sheet.width > 1] or with_data  # Notes have one column.
     if len(with_data) > 1:
         found = ", ".join(sheet.name for sheet in with_data)
         raise UserError(f"{path} has several sheets of data. Set --sheet to one of: {found}.")
