@@ -1,4 +1,4 @@
-"""Loads TensorFlow without its start-up noise. Call `load_tensorflow` before importing what needs it."""
+"""Loads TensorFlow and Beam without their start-up noise. Call these before importing what needs them."""
 
 import contextlib
 import functools
@@ -23,6 +23,17 @@ def load_tensorflow() -> Any:
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
     return tf
+
+
+@functools.cache
+def load_beam() -> None:
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # It warns of each cloud library that is not installed.
+    try:
+        import apache_beam  # noqa: F401
+    finally:
+        logging.disable(previous)
+    logging.getLogger("apache_beam").setLevel(logging.ERROR)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,151 @@
+"""The one config behind flags, TOML files and Python keywords."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+
+from pipeline.recipes import PAPER_DATASETS
+from trainer.models.table import MODELS, Values
+from trainer.settings import DecisionSettings, NetworkSettings, TrainingSettings
+from transforms import settings
+from transforms.data_settings import DataSettings
+from transforms.encoding_settings import AugmentationSettings, EncodingSettings
+from transforms.errors import UserError
+from transforms.settings import about
+
+if TYPE_CHECKING:
+    ModelName = RecipeName = str
+else:
+    ModelName = Literal["auto", *MODELS]
+    RecipeName = Literal["default", "paper", *PAPER_DATASETS]
+
+SAMPLE = Path(__file__).with_name("sample")
+SOURCES = ("input", "validation_input", "test_input")
+PATHS = (*SOURCES, "thesaurus", "pretrained", "output_dir")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    model: Annotated[ModelName, about("What to train.")] = "auto"
+    recipe: Annotated[
+        RecipeName, about("Our best settings, the model's paper's, or those for one of its sets.")
+    ] = "default"
+    output_dir: Annotated[str | None, about("The run folder; by default runs/INPUT-MODEL.")] = None
+    stop_after: Annotated[
+        Literal["ingest", "audit", "transform", "train", "evaluate"] | None, about("The last stage to run.")
+    ] = None
+    publish: Annotated[
+        Literal["gated", "always", "never"],
+        about("With gated, a model clearly worse than the one in service is held."),
+    ] = "gated"
+    runner: Annotated[str, about("The Beam runner. Beam's own flags pass through.")] = "DirectRunner"
+    beam_options: Annotated[tuple[str, ...], about("Beam's flags, in a config file or from Python.")] = ()
+    quiet: Annotated[bool, about("Print nothing but errors.")] = False
+
+
+SECTIONS: dict[str, type] = {
+    "run": RunSettings,
+    "data": DataSettings,
+    "encoding": EncodingSettings,
+    "augmentation": AugmentationSettings,
+    "network": NetworkSettings,
+    "training": TrainingSettings,
+    "decisions": DecisionSettings,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(
+    RunSettings,
+    DataSettings,
+    EncodingSettings,
+    AugmentationSettings,
+    NetworkSettings,
+    TrainingSettings,
+    DecisionSettings,
+):
+    def __post_init__(self) -> None:
+        DataSettings.__post_init__(self)
+        DecisionSettings.__post_init__(self)
+
+    def values(self) -> Values:
+        """What can be written down. Data given in memory cannot."""
+        values = {name: getattr(self, name) for name in settings.declarations(Config)}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and (name not in SOURCES or isinstance(value, str))
+        }
+
+    def to_toml(self) -> bytes:
+        """A file that repeats the run from any working directory, through all of its stages."""
+        values = {
+            name: value
+            for name, value in self.values().items()
+            if name not in ("stop_after", "publish", "quiet")
+        }
+        for name in PATHS:
+            if (
+                name in values
+                and "://" not in values[name]
+                and (name != "pretrained" or Path(values[name]).exists())
+            ):
+                values[name] = os.path.abspath(values[name])
+        return msgspec.toml.encode(values)
+
+
+def gather(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Values:
+    """The settings that the user gave: keywords over the file. With no input, the bundled sample."""
+    given = (_read_toml(Path(config)) if config else {}) | {
+        name: value for name, value in keywords.items() if value is not None
+    }
+    if given.get("input") is None:
+        sample = {"input": SAMPLE / "support_messages.csv", "thesaurus": SAMPLE / "thesaurus.dat"}
+        given = {"augment": ("thesaurus", "typos")} | sample | given
+    return given
+
+
+def resolve(given: Values, chosen: Values | None = None) -> Config:
+    """Each layer overrides the one before: the model's defaults, `chosen` from the data, the recipe, `given`."""
+    asked = settings.build(Config, given)
+    name = asked.model
+    if name == "auto":
+        name = "hybrid" if asked.recipe == "default" else "char_cnn_small"
+    entry, recipe = MODELS[name], {}
+    if asked.recipe != "default":
+        if not entry.paper:
+            raise UserError(f"--model={name} is from no paper, so it has no --recipe={asked.recipe}.")
+        dataset = PAPER_DATASETS.get(asked.recipe)
+        recipe = entry.paper | (dataset.settings(entry.paper) if dataset else {})
+    derived: Values = {"model": name, "output_dir": asked.output_dir or _default_folder(asked)}
+    values = entry.defaults | (chosen or {}) | recipe | given | derived
+    if values.get("embeddings") in ("static", "non_static", "multichannel"):
+        values["learn_vectors"] = True
+    config = settings.build(Config, values)
+    if 0 < config.length < entry.shortest_length:
+        raise UserError(
+            f"--length={config.length} is too short for {name}, which needs {entry.shortest_length}."
+        )
+    if config.pretrained and not entry.takes_vectors:
+        raise UserError(
+            f"--model={name} uses no word vectors. Leave out --pretrained, or choose another model."
+        )
+    return config
+
+
+def _default_folder(config: Config) -> str:
+    source = config.input if isinstance(config.input, str) else "data"
+    name = "".join(letter for letter in Path(source).name.split(".")[0] if letter.isalnum() or letter in "-_")
+    return f"runs/{name or 'data'}-{config.model}"
+
+
+def _read_toml(path: Path) -> Values:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"--config={path} cannot be read: {getattr(error, 'strerror', error)}.") from None

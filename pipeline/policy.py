@@ -1,0 +1,61 @@
+"""Settings that follow the data: its size, lengths and script. Never its name, and never the clock."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pipeline.config import Config, resolve
+from trainer.models.table import MODELS, Values
+from transforms.dataset import Dataset
+from transforms.encoding_settings import LONGEST_LENGTH
+
+_BATCH_CHARACTERS = 256_000  # Bounds the memory of a step.
+_LINEAR_WEIGHTS = 1_500_000  # In each of the hybrid's two tables; keeps its export small.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    rows: int
+    classes: int
+    mean_length: float
+    long_length: float  # That 99% of the texts stay within.
+    unspaced: bool  # Mostly in a script such as Chinese, where a character is a word.
+
+
+def profile(dataset: Dataset) -> Profile:
+    texts = next(dataset.tables("train"))["text"]  # A shard is a random sample.
+    lengths = pc.utf8_length(texts).to_numpy()
+    ideographs = pc.sum(pc.count_substring_regex(texts[:1000], r"[\p{Han}\p{Hiragana}\p{Katakana}]")).as_py()
+    return Profile(
+        rows=dataset.summary.rows["train"],
+        classes=len(dataset.summary.classes),
+        mean_length=float(lengths.mean()),
+        long_length=float(np.percentile(lengths, 99)),
+        unspaced=ideographs > lengths[:1000].sum() / 2,
+    )
+
+
+def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
+    """The final config, and what `auto` chose and why. A setting that the user gave always stands."""
+    config, chosen, reasons = resolve(given), {}, []
+    if config.model == "hybrid":
+        chosen, reasons = _hybrid_settings(data, given)
+    length = config.length or min(
+        max(4 * math.ceil(data.long_length) * (4 if config.romanize else 1), 2_000), LONGEST_LENGTH
+    )
+    config = resolve(given, chosen)
+    batch_size = min(config.batch_size, max(_BATCH_CHARACTERS // math.ceil(min(data.mean_length, length)), 4))
+    steps = math.ceil(data.rows / batch_size)
+    epochs = max(config.epochs, min(math.ceil(MODELS[config.model].fewest_steps / steps), 100))
+    chosen |= {"batch_size": batch_size, "epochs": epochs}
+    return resolve(given | {"length": length}, chosen), reasons if given.get(
+        "model", "auto"
+    ) == "auto" else []
+
+
+def _hybrid_settings(data: Profile, given: Values) -> tuple[Values, list[str]]:
+    chosen: Values = {"vocabulary_size": min(max(_LINEAR_WEIGHTS // data.classes, 30_000), 300_000)}
+    reasons = ["auto chose hybrid: a linear model and a ConvNet, blended as the validation rows favour."]
+    return chosen, reasons

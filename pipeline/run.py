@@ -1,0 +1,20 @@
+"""Trains, measures and exports a text classifier.
+
+  python -m pipeline.run                      # on the bundled sample
+  python -m pipeline.run --input=tickets.csv
+
+Models and recipes change some of the defaults below. RUN/config.toml has the values that a run used.
+"""
+
+import pipeline
+from pipeline import flags
+from transforms import command
+
+
+def main() -> None:
+    values = flags.parse(command.Parser("pipeline.run", __doc__))
+    pipeline.train(**values)
+
+
+if __name__ == "__main__":
+    command.run(main)

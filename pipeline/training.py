@@ -1,0 +1,197 @@
+"""One run from labelled text to a published model: the stages, in order."""
+
+import hashlib
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from pipeline import policy, summary
+from pipeline.config import SOURCES, Config, gather, resolve
+from pipeline.folder import Say, Stage, claim, run_stage
+from pipeline.recipes import PAPER_DATASETS
+from trainer.models.table import Values
+from transforms import audit, sources, thesaurus, vectors
+from transforms.data_settings import DataSettings
+from transforms.dataset import Dataset
+from transforms.errors import UserError
+from transforms.files import atomic, read_json, write_json
+from transforms.ingest import ingest
+from transforms.labelled.findings import UNUSABLE_FILE
+from transforms.runtime import load_beam, load_tensorflow
+from transforms.settings import declarations, subset, unknown_setting
+
+OnEpoch = Callable[[dict[str, Any]], None]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: Config  # Resolved: nothing in it is left to choose.
+    metrics: dict[str, Any] | None = None  # As in metrics.json; None if the run stopped before that.
+    version: int | None = None  # None if the model was not published.
+
+
+def train(
+    config: str | os.PathLike[str] | None = None, *, on_epoch: OnEpoch | None = None, **settings: Any
+) -> Run:
+    """Trains, measures and exports a classifier. `settings` are the flags of `python -m pipeline.run`.
+
+        run = pipeline.train(input="tickets.csv", output_dir="runs/tickets")
+        run.metrics["test"]["accuracy"]
+
+    `config` is a TOML file of settings. `on_epoch` is called with each epoch's losses and scores.
+    """
+    given = gather(config, settings)
+    first = resolve(given)
+    say = printer(first.quiet)
+    _check_beam_options(first)
+    contents = [
+        sources.fingerprint(source) if (source := getattr(first, name)) is not None else None
+        for name in SOURCES
+    ]
+    side_inputs = _side_inputs(first)
+    folder = Path(first.output_dir or "")
+    with claim(folder):
+        if not first.folds:
+            run = _run(given, folder, (contents, side_inputs), say, on_epoch)
+        else:
+            run = _cross_validate(given, folder, (contents, side_inputs), say)
+        if run.metrics:
+            write_json(folder / "metrics.json", run.metrics)
+    for line in summary.closing_lines(run.metrics, folder, run.version):
+        say(line)
+    return run
+
+
+def printer(quiet: bool) -> Say:
+    """Lines can hold users' labels, so control characters are shown, not obeyed."""
+
+    def say(line: str) -> None:
+        if not quiet:
+            tqdm.write("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line))
+            sys.stdout.flush()
+
+    return say
+
+
+def _run(
+    given: Values,
+    folder: Path,
+    inputs: tuple[Any, Any],
+    say: Say,
+    on_epoch: OnEpoch | None = None,
+    test: Any = None,
+) -> Run:
+    """`test` stands in for the test scores of a model that had no test split."""
+    config = resolve(given)
+    data = _ingest(config, folder, inputs[0], say)
+    dataset = Dataset(data.folder)
+    config, reasons = policy.fit_to_data(given, policy.profile(dataset))
+    _check_against_data(config, dataset)
+    # These describe the run before, whose model is about to be replaced. Its versions keep their own scores.
+    for stale in ("metrics.json", "report.html"):
+        (folder / stale).unlink(missing_ok=True)
+    _write_config(config, folder)
+    if config.stop_after == "ingest":
+        return Run(folder, config)
+
+    found = audit.audit(
+        dataset, length=config.length, alphabet=config.fixed_alphabet, case_sensitive=config.keeps_case
+    )
+    write_json(folder / "audit.json", found)
+    for line in audit.describe(found) + reasons:
+        say(line)
+    if config.stop_after == "audit":
+        return Run(folder, config)
+
+    load_tensorflow()
+    from pipeline import versions
+    from pipeline.stages import Stages
+
+    stages = Stages(config, folder, data, inputs[1], say, on_epoch)
+    if config.stop_after in ("transform", "train"):
+        getattr(stages, config.stop_after)
+        return Run(folder, config)
+    metrics = read_json(stages.evaluate.folder / "metrics.json") | ({"test": test} if test else {})
+    if config.stop_after == "evaluate":
+        return Run(folder, config, metrics)
+    version = versions.publish(
+        folder, stages.export(metrics), dataset, mode=config.publish, metric=metrics["metric"], say=say
+    )
+    return Run(folder, config, metrics, version)
+
+
+def _cross_validate(given: Values, folder: Path, inputs: tuple[Any, Any], say: Say) -> Run:
+    """Scores a model for each fold, then trains the one to publish with no rows kept for testing."""
+    config, runs = resolve(given), []
+    for fold in range(config.folds or 0):
+        fold_folder = folder / "folds" / str(fold)
+        with claim(fold_folder):
+            values = given | {"fold": fold, "stop_after": config.stop_after or "evaluate"}
+            runs.append(_run(values, fold_folder, inputs, say if fold == 0 else printer(quiet=True)))
+        if (metrics := runs[-1].metrics) is None:
+            return runs[-1]
+        say(f"Fold {fold + 1}/{config.folds}: accuracy {metrics['test']['accuracy']:.1%}")
+    test = summary.pooled([run.metrics["test"] for run in runs if run.metrics])
+    run = replace(runs[0], folder=folder, metrics=metrics | {"test": test})
+    if not config.stop_after:
+        run = _run(given | {"folds": None, "fold": 0, "test_fraction": 0.0}, folder, inputs, say, test=test)
+    run = replace(run, config=replace(run.config, folds=config.folds, stop_after=None))
+    _write_config(run.config, folder)
+    return run
+
+
+def _ingest(config: Config, folder: Path, contents: Any, say: Say) -> Stage:
+    settings = subset(DataSettings, config)
+    inputs = contents, replace(settings, **dict.fromkeys(SOURCES))
+    data = run_stage(folder / "data", inputs, lambda scratch, say: ingest(settings, scratch, say=say), say)
+    if (data.folder / UNUSABLE_FILE).exists():
+        say(f"The unusable rows are listed in {shlex.quote(str(data.folder / UNUSABLE_FILE))}.")
+    return data
+
+
+def _write_config(config: Config, folder: Path) -> None:
+    with atomic(folder / "config.toml") as scratch:
+        scratch.write_bytes(config.to_toml())
+
+
+def _side_inputs(config: Config) -> list[str]:
+    """Fingerprints of the thesaurus and the vectors. Finding them now reports a missing one early."""
+    files = vectors.locate(config.pretrained) if config.pretrained else []
+    if "thesaurus" in config.augment:
+        files.append(thesaurus.locate(config.thesaurus))
+    fingerprints = []
+    for path in files:
+        with path.open("rb") as file:
+            fingerprints.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return fingerprints
+
+
+def _check_beam_options(config: Config) -> None:
+    if config.beam_options or config.runner != Config.runner:
+        load_beam()
+        from transforms.runners import unknown_options
+
+        if unknown := unknown_options(config.runner, config.beam_options):
+            name = unknown[0].split("=")[0]
+            if not name.startswith("--"):
+                raise UserError(f"Cannot place {name!r}. Flags look like --input=train.csv; see --help.")
+            raise UserError(unknown_setting(name[2:], [*declarations(Config), "config"]))
+
+
+def _check_against_data(config: Config, dataset: Dataset) -> None:
+    found = dataset.summary
+    config.targets_by_class(found.classes)
+    if config.target_precision and not found.rows["validation"]:
+        raise UserError("--target_precision needs validation rows. Raise --validation_fraction.")
+    expected = PAPER_DATASETS.get(config.recipe)
+    if expected and not config.label_map and expected.classes != len(found.classes):
+        raise UserError(
+            f"--recipe={config.recipe} is for {expected.classes} classes; the input has {len(found.classes)}."
+        )

@@ -1,0 +1,39 @@
+"""Loads an export as TF Serving does, in a process that imports none of our code.
+
+Reads {"folder", "texts" (hex), "singly"} from standard input. Writes the graph's ops, and its answers for
+the whole batch and for the first `singly` texts one at a time.
+"""
+
+import json
+import sys
+
+import tensorflow as tf
+import tensorflow_text  # noqa: F401  # TF Serving has these ops linked in.
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    texts = [bytes.fromhex(text) for text in request["texts"]]
+    with tf.compat.v1.Session(
+        graph=tf.Graph(), config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    ) as session:
+        loaded = tf.compat.v1.saved_model.load(session, ["serve"], request["folder"])
+        signature = loaded.signature_def["serving_default"]
+        fetches = {name: tensor.name for name, tensor in signature.outputs.items()}
+        batches = [texts, *([text] for text in texts[: request["singly"]])]
+        answers = [session.run(fetches, {signature.inputs["text"].name: batch}) for batch in batches]
+
+    functions = loaded.graph_def.library.function
+    nodes = [*loaded.graph_def.node, *(node for function in functions for node in function.node_def)]
+    report = {
+        "ops": sorted({node.op for node in nodes}),
+        "forces_xla": any(
+            "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b for part in [*nodes, *functions]
+        ),
+        "answers": {name: [row for answer in answers for row in answer[name].tolist()] for name in fetches},
+    }
+    json.dump(report, sys.stdout, default=bytes.decode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Records to batches of a network's inputs and multi-hot labels, through tf.data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from trainer.model import Model
+from trainer.models.base import Inputs
+from trainer.settings import TrainingSettings
+from transforms import records
+
+_SHUFFLE_ROWS = 16_384  # Two shards. Ingest has already shuffled rows across shards.
+_SORTED_BATCHES = 16
+_plain = tf.autograph.experimental.do_not_convert  # tf.data would spend seconds rewriting our source.
+
+
+def in_order(model: Model, files: Sequence[str], *, batch_size: int, most_rows: int = -1) -> tf.data.Dataset:
+    rows = tf.data.TFRecordDataset(tf.constant(files, tf.string)).take(most_rows)
+    return _parsed(model, rows.batch(batch_size))
+
+
+def for_training(
+    model: Model, passes: Sequence[Sequence[str]], settings: TrainingSettings, *, class_rows: Sequence[int]
+) -> tf.data.Dataset:
+    """An endless stream. `passes` lists the files of each pass that has its own augmentation."""
+    files = tf.constant(passes)
+
+    @_plain
+    def one_pass(number: tf.Tensor) -> tf.data.Dataset:
+        shuffle = _plain(lambda items: _shuffled(items, settings.seed, number))
+        return (
+            tf.data.TFRecordDataset(shuffle(files[number % len(passes)]))
+            .batch(_SHUFFLE_ROWS)
+            .map(shuffle)
+            .unbatch()
+        )
+
+    rows = tf.data.Dataset.counter().flat_map(one_pass)
+    if settings.sampling == "balanced":
+        rows = _balanced(rows, class_rows, settings.seed)
+    elif settings.sampling == "by_length":
+        rows = _by_length(rows, settings)
+    return _parsed(model, rows.batch(settings.batch_size))
+
+
+def _parsed(model: Model, batches: tf.data.Dataset) -> tf.data.Dataset:
+    @_plain
+    def parse(batch: tf.Tensor) -> tuple[Inputs, tf.Tensor]:
+        features = records.parse(batch, [*model.encoding.feature_names, "labels"])
+        # A label that training never saw is past the last class, and sets nothing.
+        hot = tf.one_hot(features["labels"].values, len(model.classes))
+        labels = tf.math.unsorted_segment_sum(hot, features["labels"].value_rowids(), tf.size(batch))
+        return model.inputs(features), labels
+
+    return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE).prefetch(4)
+
+
+def _balanced(rows: tf.data.Dataset, class_rows: Sequence[int], seed: int) -> tf.data.Dataset:
+    """Keeps a row with a chance inverse to its class's size, which makes every class equally likely."""
+    chances = (min(class_rows) / np.array(class_rows)).astype(np.float32)
+
+    @_plain
+    def keep(number: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
+        by_label = tf.gather(chances, records.parse(block, ["labels"])["labels"])
+        chance = tf.maximum(tf.reduce_max(by_label, axis=1), chances.min())
+        return block[tf.random.stateless_uniform(tf.shape(block), [seed, number]) < chance]
+
+    return rows.batch(1024).enumerate().map(keep).unbatch()
+
+
+def _by_length(rows: tf.data.Dataset, settings: TrainingSettings) -> tf.data.Dataset:
+    @_plain
+    def sort(number: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
+        batches = tf.reshape(tf.gather(block, tf.argsort(tf.strings.length(block))), [_SORTED_BATCHES, -1])
+        return tf.reshape(_shuffled(batches, settings.seed, number), [-1])
+
+    return rows.batch(settings.batch_size * _SORTED_BATCHES).enumerate().map(sort).unbatch()
+
+
+def _shuffled(items: tf.Tensor, seed: int, number: tf.Tensor) -> tf.Tensor:
+    return tf.gather(items, tf.argsort(tf.random.stateless_uniform(tf.shape(items)[:1], [seed, number])))

@@ -1,0 +1,74 @@
+"""Scores, accumulated batch by batch in memory that does not grow with the rows."""
+
+from typing import Any
+
+import numpy as np
+
+CALIBRATION_BINS = 15
+
+
+def f1_scores(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    return 2 * hits / np.maximum(predicted + actual, 1)
+
+
+def wilson_bound(hits: Any, count: Any, *, z: float) -> Any:
+    """The Wilson score bound on a proportion: upper for a positive `z`, lower for a negative one."""
+    count = np.maximum(count, 1)
+    return (hits + z * z / 2 + z * np.sqrt(hits * (count - hits) / count + z * z / 4)) / (count + z * z)
+
+
+class Tally:
+    """Takes boolean matrices, `[rows, classes]`, of the actual and the predicted labels."""
+
+    def __init__(self, classes: int) -> None:
+        self.rows = self.exact = 0
+        self.hits, self.predicted, self.actual = np.zeros((3, classes), np.int64)
+
+    def add(self, *, actual: np.ndarray, predicted: np.ndarray) -> "Tally":
+        self.rows += len(actual)
+        self.exact += int((actual == predicted).all(axis=1).sum())
+        self.hits += (actual & predicted).sum(axis=0)
+        self.predicted += predicted.sum(axis=0)
+        self.actual += actual.sum(axis=0)
+        return self
+
+    def scores(self) -> dict[str, float]:
+        """Accuracy asks for all of a row's labels. Macro means are over the classes that turned up."""
+        present, met = self.actual > 0, self.actual + self.predicted > 0
+        return {
+            "accuracy": self.exact / max(self.rows, 1),
+            "macro_f1": _mean(f1_scores(self.hits, self.predicted, self.actual)[met]),
+            "micro_f1": float(f1_scores(self.hits.sum(), self.predicted.sum(), self.actual.sum())),
+            "balanced_accuracy": _mean(self.hits[present] / self.actual[present]),
+        }
+
+    def by_class(self, names: list[str]) -> dict[str, dict[str, float]]:
+        columns = {
+            "rows": self.actual,
+            "precision": self.hits / np.maximum(self.predicted, 1),
+            "recall": self.hits / np.maximum(self.actual, 1),
+            "f1": f1_scores(self.hits, self.predicted, self.actual),
+        }
+        return {
+            name: {key: values[place].item() for key, values in columns.items()}
+            for place, name in enumerate(names)
+        }
+
+
+class Reliability:
+    """How often answers are right, in equal-width bins of confidence."""
+
+    def __init__(self) -> None:
+        self.rows, self.confidence, self.right = np.zeros((3, CALIBRATION_BINS))
+
+    def add(self, *, confidence: np.ndarray, right: np.ndarray) -> None:
+        bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        for total, values in ((self.rows, None), (self.confidence, confidence), (self.right, right)):
+            total += np.bincount(bins, values, CALIBRATION_BINS)
+
+    def expected_error(self) -> float:
+        return float(np.abs(self.confidence - self.right).sum() / max(self.rows.sum(), 1))
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else 0.0

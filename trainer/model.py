@@ -1,0 +1,70 @@
+"""A model is an encoding and a network, with the classes that its outputs stand for."""
+
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from trainer.models.base import Inputs, Network, Problem
+from trainer.models.table import MODELS
+from trainer.settings import NetworkSettings
+from transforms.encoding_settings import EncodingSettings
+from transforms.encodings.base import Encoding, Features, Fitted, load_encoding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blueprint:
+    """All that it takes to make a model afresh."""
+
+    name: str
+    classes: list[str]
+    multi_label: bool
+    encoding: EncodingSettings
+    network: NetworkSettings
+    fitted: Fitted
+
+
+class Model:
+    def __init__(self, blueprint: Blueprint, *, precision: str = "float32") -> None:
+        entry, settings = MODELS[blueprint.name], blueprint.encoding
+        self.classes, self.multi_label = blueprint.classes, blueprint.multi_label
+        self.encoding: Encoding = load_encoding(entry.encoding, settings, blueprint.fitted)
+        problem = Problem(
+            classes=len(self.classes),
+            size=self.encoding.size,
+            length=settings.length,
+            embedding_size=settings.embedding_size,
+            fitted=blueprint.fitted,
+        )
+        kind = pkgutil.resolve_name(f"trainer.models.{entry.network}")
+        mixed = precision == "bfloat16" or (precision == "auto" and has_fast_bfloat16())
+        self.mixed_precision = mixed and kind.gains_from_mixed_precision
+        previous = keras.config.dtype_policy()
+        keras.config.set_dtype_policy("mixed_bfloat16" if self.mixed_precision else "float32")
+        try:
+            self.network: Network = kind(problem, blueprint.network, **entry.arguments)
+        finally:
+            keras.config.set_dtype_policy(previous)
+
+    def inputs(self, features: Features) -> Inputs:
+        return self.encoding.inputs(features, gap=self.network.gap, multiple=self.network.multiple)
+
+    def save_weights(self, path: Path) -> None:
+        np.savez(path, *self.network.get_weights())
+
+    def load_weights(self, path: Path) -> None:
+        with np.load(path, allow_pickle=False) as arrays:
+            self.network.set_weights(list(arrays.values()))
+
+
+def has_fast_bfloat16() -> bool:
+    """Elsewhere it is emulated, and slower than float32."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        details: Any = tf.config.experimental.get_device_details(gpus[0])
+        return details.get("compute_capability", (0, 0)) >= (8, 0)
+    processor = Path("/proc/cpuinfo")
+    return processor.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(processor.read_text().split())

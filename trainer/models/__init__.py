@@ -1,0 +1,1 @@
+"""The networks, a file to a family, and the table that names them."""

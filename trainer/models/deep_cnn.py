@@ -1,0 +1,109 @@
+"""The nine-layer ConvNet of Zhang, Zhao and LeCun (2015), over characters or words.
+
+Convolutions are unpadded and blanks trail, so past a text's end every layer holds one constant vector.
+The network therefore runs on texts packed end to end, resets the gaps between them to that constant,
+and gives exactly what the padded network gives, for work in proportion to the texts' true lengths.
+"""
+
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from keras import ops
+
+from trainer.models.base import Inputs, Network, Pace, Problem, Tensor, WordInput, built
+from trainer.models.convolution import convolve, convolve_one_hot
+from trainer.models.table import SHORTEST_DEEP_LENGTH
+from trainer.settings import NetworkSettings
+
+WIDTHS = (7, 7, 3, 3, 3, 3)
+POOL = 3  # After the first, second and last convolutions.
+
+
+@dataclass(frozen=True)
+class Size:
+    filters: int
+    units: int
+    deviation: float  # Of the paper's Gaussian start.
+
+
+SIZES = {"small": Size(256, 1024, 0.05), "large": Size(1024, 2048, 0.02)}
+
+
+class DeepCNN(Network):
+    multiple = POOL**3  # So that no pooling window straddles two texts.
+    gap = 18  # Six positions after the first pooling and two after the second: one less than the widths.
+    gains_from_mixed_precision = True
+
+    def __init__(
+        self, problem: Problem, settings: NetworkSettings, *, size: str, words: bool = False
+    ) -> None:
+        super().__init__(problem, settings)
+        shape = SIZES[size]
+        self.frames = (problem.length - SHORTEST_DEEP_LENGTH) // self.multiple + 1  # 34 from 1014
+        self.words = WordInput(problem, settings) if words else None
+        channels = [self.words.width if self.words else max(problem.size - 1, 1)] + [shape.filters] * 5
+        self.convolutions = [
+            built(keras.layers.Conv1D(shape.filters, width, activation="relu"), inputs)
+            for width, inputs in zip(WIDTHS, channels, strict=True)
+        ]
+        self.hidden = [
+            built(keras.layers.Dense(shape.units, activation="relu"), inputs)
+            for inputs in (self.frames * shape.filters, shape.units)
+        ]
+        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.classify = self.last_layer(shape.units)
+        if settings.initializer == "paper":
+            for layer in (*self.convolutions, *self.hidden, self.classify):
+                for weight in layer.weights:
+                    weight.assign(keras.random.normal(weight.shape, stddev=shape.deviation))
+        else:
+            self._start_shallow()
+
+    def _start_shallow(self) -> None:
+        """Keeps the signal's scale, and starts the narrow layers near the identity, so learning begins at once."""
+        for depth, layer in enumerate((*self.convolutions, *self.hidden)):
+            shape = layer.kernel.shape
+            # One-hot frames light one input for each tap, however large the alphabet is.
+            inputs = shape[0] if depth == 0 and not self.words else np.prod(shape[:-1])
+            kernel = ops.convert_to_numpy(keras.random.normal(shape, stddev=float(inputs) ** -0.5)).copy()
+            if 2 <= depth < len(WIDTHS):
+                kernel *= 0.3
+                kernel[0] += np.eye(shape[-1])
+            layer.kernel.assign(kernel)
+
+    def pace(self, weight: keras.Variable) -> Pace:
+        if weight is self.convolutions[0].kernel and not self.words:
+            return Pace(5, orthogonal=True)
+        # The first dense layer has weights for each place in the text, and is quick to overfit.
+        return Pace(0.1) if weight is self.hidden[0].kernel else Pace(orthogonal=len(weight.shape) == 3)
+
+    def call(self, inputs: Inputs, training: bool = False) -> Tensor:
+        first, inside = self.convolutions[0], inputs["inside"]  # [positions]
+        if self.words:
+            values = convolve(self.words(inputs["ids"]), first.kernel)
+        else:
+            values = convolve_one_hot(inputs["ids"], first.kernel)  # [positions, filters]
+        blank = ops.relu(first.bias)[None]  # What a layer gives past a text's end, [1, filters].
+        for depth, layer in enumerate(self.convolutions):
+            if depth > 0:
+                values = convolve(values, layer.kernel)
+                blank = ops.relu(ops.matmul(blank, ops.sum(layer.kernel, axis=0)) + layer.bias)
+            if depth < 2:  # Pooling commutes with the bias and the ReLU, and leaves them a third of the work.
+                values, inside = _pool(values), inside[::POOL]
+            values = ops.where(inside[:, None], ops.relu(values + layer.bias), blank)
+        values = ops.concatenate([blank, _pool(values)])  # [1 + positions / 27, filters]
+
+        frames = ops.arange(self.frames)[None, :]
+        places = inputs["starts"][:, None] // self.multiple + frames + 1
+        values = ops.take(
+            values, ops.where(frames * self.multiple < inputs["lengths"][:, None], places, 0), axis=0
+        )
+        values = ops.reshape(values, (-1, self.frames * blank.shape[1]))  # [batch, frames * filters]
+        for layer in self.hidden:
+            values = self.dropout(layer(values), training=training)
+        return self.classify(values)[:, None]
+
+
+def _pool(values: Tensor) -> Tensor:
+    return ops.max(ops.reshape(values, (-1, POOL, values.shape[-1])), axis=1)

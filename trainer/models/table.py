@@ -1,0 +1,128 @@
+"""Every model: an encoding, a network, its default recipe and its paper's. Imports nothing heavy."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Values = dict[str, Any]
+
+SHORTEST_DEEP_LENGTH = 123  # Leaves the nine-layer ConvNets one frame.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    encoding: str  # "module:Class" in transforms.encodings
+    network: str  # "module:Class" in trainer.models
+    arguments: Values = field(default_factory=dict)  # For the network's constructor.
+    defaults: Values  # Settings that differ from the dataclasses' own.
+    paper: Values  # What --recipe=paper changes in those.
+    shortest_length: int = 1
+    takes_vectors: bool = True
+    fewest_steps: int = 0  # Unless --epochs is given, small data gets more passes to reach this.
+
+
+_CREPE: Values = {
+    "initializer": "paper",
+    "dropout": 0.5,
+    "optimizer": "sgd",
+    "learning_rate": 0.01,
+    "schedule": "halving",
+    "weight_decay": 1e-5,
+    "batch_size": 128,
+    "sampling": "balanced",
+    "steps_per_epoch": 5_000,
+    "epochs": 10,
+    "patience": 0,
+    "keep_best": False,
+    "paper_fields": True,
+}
+
+
+def _deep(size: str, *, words: bool) -> Entry:
+    quantization = {} if words else {"alphabet": "paper", "keep": "end", "normalize": False}
+    return Entry(
+        encoding="words:WordEncoding" if words else "characters:CharacterEncoding",
+        network="deep_cnn:DeepCNN",
+        arguments={"size": size, "words": words},
+        defaults={"length": 1014, "optimizer": "muon", "dropout": 0.2, "epochs": 2 if words else 3},
+        paper=_CREPE | quantization,
+        shortest_length=SHORTEST_DEEP_LENGTH,
+        takes_vectors=words,
+        fewest_steps=200,
+    )
+
+
+def _linear(encoding: str, *, idf: bool = False, **defaults: Any) -> Entry:
+    return Entry(
+        encoding=encoding,
+        network="linear:Linear",
+        arguments={"idf": idf},
+        defaults={
+            "batch_size": 256,
+            "epochs": 5,
+            "dropout": 0.3,
+            "table_learning_rate": 0.5,
+            "learning_rate": 0.01,
+        }
+        | defaults,
+        paper={"feature_scaling": "largest" if idf else "none", "table_learning_rate": 0.2 if idf else 0.05},
+        takes_vectors="Cluster" in encoding,
+        fewest_steps=300,
+    )
+
+
+_NGRAMS: Values = {"ngram_order": 5, "vocabulary_size": 500_000}
+
+MODELS = {
+    "char_cnn_small": _deep("small", words=False),
+    "char_cnn_large": _deep("large", words=False),
+    "word_cnn_small": _deep("small", words=True),
+    "word_cnn_large": _deep("large", words=True),
+    "text_cnn": Entry(
+        encoding="words:WordEncoding",
+        network="text_cnn:TextCNN",
+        defaults={"epochs": 3, "learning_rate": 2e-3, "table_learning_rate": 0.05},
+        paper={
+            "initializer": "paper",
+            "optimizer": "adadelta",
+            "learning_rate": 1.0,
+            "schedule": "constant",
+            "batch_size": 50,
+            "max_norm": 3.0,
+            "epochs": 25,
+            "patience": 0,
+            "min_texts": 1,
+        },
+        fewest_steps=300,
+    ),
+    "lstm": Entry(
+        encoding="words:WordEncoding",
+        network="lstm:LSTM",
+        defaults={"length": 1014, "epochs": 2, "clip_norm": 5.0, "sampling": "by_length", "dropout": 0.3},
+        paper=_CREPE | {"dropout": 0.0, "weight_decay": 0.0, "embeddings": "static"},
+        fewest_steps=200,
+    ),
+    "bow": _linear("bags:NgramEncoding"),
+    "bow_tfidf": _linear("bags:NgramEncoding", idf=True),
+    "ngrams": _linear("bags:NgramEncoding", **_NGRAMS),
+    "ngrams_tfidf": _linear("bags:NgramEncoding", idf=True, **_NGRAMS),
+    "bag_of_means": _linear("bags:ClusterEncoding", min_texts=6, vocabulary_size=500_000),
+    "hybrid": Entry(
+        encoding="spelling:SpellingEncoding",
+        network="hybrid:Hybrid",
+        defaults={
+            "ngram_order": 2,
+            "vocabulary_size": 300_000,
+            "embedding_size": 64,
+            "widths": (1, 2, 3),
+            "maps": 96,
+            "augment": ("typos",),
+            "epochs": 4,
+            "learning_rate": 2e-3,
+            "keep_best": False,
+            "patience": 0,
+            "refit": True,
+        },
+        paper={},
+        fewest_steps=300,
+    ),
+}

@@ -1,0 +1,116 @@
+"""The update rules, on TensorFlow's fused kernels. A look-up table is updated only in the rows used."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from trainer.models.base import Network, Pace
+from trainer.settings import TrainingSettings
+
+MOMENTUM = 0.9
+_MUON_RATE = 20  # An orthogonalised update is this much smaller than Adam's.
+_WARM_UP = 0.03
+_SLOTS = {"muon": 1, "adam": 2, "adagrad": 1, "sgd": 1, "adadelta": 2}
+
+
+def rate_factor(settings: TrainingSettings, *, progress: float, epoch: int) -> float:
+    """The share of the highest rate to use, at `progress` from 0 to 1."""
+    if settings.schedule == "linear":
+        return max(min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP)), 0)
+    return 0.5 ** min(epoch // 3, 10) if settings.schedule == "halving" else 1.0
+
+
+class Optimizer(tf.Module):
+    def __init__(self, network: Network, settings: TrainingSettings) -> None:
+        super().__init__()
+        self._clip_norm = settings.clip_norm
+        self.steps = tf.Variable(0.0, trainable=False)
+        self.updates = [
+            _Update(weight, network.pace(weight), settings, is_table=weight.name == "rows")
+            for weight in network.trainable_weights
+        ]
+
+    def apply(self, gradients: list[Any], factor: tf.Tensor) -> None:
+        gradients = [_merge_rows(gradient) for gradient in gradients]
+        if self._clip_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
+        steps = self.steps.assign_add(1)
+        for update, gradient in zip(self.updates, gradients, strict=True):
+            update(gradient, factor, steps)
+
+
+class _Update(tf.Module):
+    """One weight's rule and state."""
+
+    def __init__(self, weight: Any, pace: Pace, settings: TrainingSettings, *, is_table: bool) -> None:
+        super().__init__()
+        self.rule: str = settings.optimizer
+        self.rate = settings.learning_rate * pace.scale
+        if self.rule in ("muon", "adam") and is_table:
+            self.rule, self.rate = "adagrad", settings.table_learning_rate * pace.scale
+        elif self.rule == "muon" and not pace.orthogonal:
+            self.rule = "adam"
+        self.variable, self.constraint, self.decay = weight.value, weight.constraint, settings.weight_decay
+        self.slots = [tf.Variable(tf.zeros(weight.shape), trainable=False) for _ in range(_SLOTS[self.rule])]
+
+    def __call__(self, gradient: Any, factor: tf.Tensor, steps: tf.Tensor) -> None:
+        variable, rate = self.variable, self.rate * factor
+        if self.rule == "muon":
+            momentum = self.slots[0].assign(MOMENTUM * self.slots[0] + gradient)
+            variable.assign_sub(_MUON_RATE * rate * orthogonalize(gradient + MOMENTUM * momentum))
+        else:
+            self._fused(gradient, rate, steps)
+        if self.decay and not isinstance(gradient, tf.IndexedSlices):
+            variable.assign(variable * (1 - rate * self.decay))
+        if self.constraint:
+            variable.assign(self.constraint(variable))
+
+    def _fused(self, gradient: Any, rate: tf.Tensor, steps: tf.Tensor) -> None:
+        first, last = self.slots[0].handle, self.slots[-1].handle
+        powers = {"beta1_power": MOMENTUM**steps, "beta2_power": 0.99**steps}
+        kernel, arguments = {
+            "adam": (
+                "Adam",
+                {"m": first, "v": last, "beta1": MOMENTUM, "beta2": 0.99, "epsilon": 1e-8} | powers,
+            ),
+            "adagrad": ("AdagradV2", {"accum": first, "epsilon": ADAGRAD_EPSILON}),
+            "sgd": ("KerasMomentum", {"accum": first, "momentum": MOMENTUM}),
+            "adadelta": ("Adadelta", {"accum": first, "accum_update": last, "rho": 0.95, "epsilon": 1e-6}),
+        }[self.rule]
+        if isinstance(gradient, tf.IndexedSlices):
+            name, given = (
+                f"ResourceSparseApply{kernel}",
+                {"grad": gradient.values, "indices": gradient.indices},
+            )
+        else:
+            name, given = f"ResourceApply{kernel}", {"grad": gradient}
+        getattr(tf.raw_ops, name)(var=self.variable.handle, lr=rate, **given, **arguments)
+
+
+# Far above rounding error on purpose: a row with a tiny gradient takes a small step, not a full one.
+ADAGRAD_EPSILON = 1e-4
+
+
+def orthogonalize(update: tf.Tensor) -> tf.Tensor:
+    """Muon (Jordan et al., 2024): pushes every singular value towards 1, by five Newton-Schulz steps."""
+    matrix = tf.reshape(update, [-1, update.shape[-1]])
+    wide = math.prod(update.shape[:-1]) < update.shape[-1]
+    matrix = tf.transpose(matrix) if wide else matrix
+    matrix /= tf.norm(matrix) + 1e-12
+    # The steps are polynomials in the small Gram matrix, so the tall one is multiplied only twice.
+    gram = tf.matmul(matrix, matrix, transpose_a=True)
+    product = identity = tf.eye(gram.shape[0])
+    for _ in range(5):
+        step = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
+        product, gram = product @ step, step @ gram @ step
+    matrix @= product
+    return tf.reshape(tf.transpose(matrix) if wide else matrix, update.shape)
+
+
+def _merge_rows(gradient: Any) -> Any:
+    """Sums the gradients of a row that a batch used more than once."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, places = tf.unique(gradient.indices)
+    return tf.IndexedSlices(tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows)

@@ -1,0 +1,127 @@
+"""The hybrid's view of a text: its words, each spelt in quantized characters.
+
+Records hold characters alone. N-grams are made batch by batch, once for each distinct word.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from transforms import keys
+from transforms.encoding_settings import EncodingSettings
+from transforms.encodings.base import Encoding, Features, FitContext, Fitted, Limit
+from transforms.encodings.characters import CharacterEncoding
+from transforms.encodings.words import WordEncoding
+from transforms.packing import pack
+
+LONGEST_GRAM = 5
+# Keys that no character has: around a word, and around a text.
+_WORD_EDGES, _TEXT_EDGES = (-1, -2), (-3, -4)
+_PLACE_FACTORS = np.random.RandomState(0).randint(0, 2**62, 256, np.int64) * 2 + 1
+
+
+class SpellingEncoding(Encoding):
+    def __init__(self, settings: EncodingSettings) -> None:
+        super().__init__(settings)
+        self._characters = CharacterEncoding(settings)
+        self._pretrained = (
+            WordEncoding(replace(settings, vocabulary_size=30_000)) if settings.pretrained else None
+        )
+        self.feature_names = ("ids", "word_lengths", *(["pretrained"] if self._pretrained else []))
+
+    def limits(self) -> dict[str, Limit]:
+        limit = Limit(self.settings.vocabulary_size, self.settings.min_texts)
+        limits = self._characters.limits() | {"grams": limit, "phrases": limit}
+        return limits | (self._pretrained.limits() if self._pretrained else {})
+
+    def keys(self, texts: tf.Tensor) -> Features:
+        words = self.cleaner.words(texts)
+        points = tf.cast(self._spell(words.values), tf.int64)
+        word_keys, grams, places = _grams_of_distinct_words(points)
+        found = {
+            "alphabet": words.with_values(points).merge_dims(1, 2),
+            "grams": words.with_values(tf.gather(grams, places)).merge_dims(1, 2),
+            "phrases": self._phrase_keys(words.with_values(word_keys)),
+            "words": keys.of_strings(words),
+        }
+        return {name: found[name] for name in self.limits()}
+
+    def fit(self, context: FitContext) -> Fitted:
+        fitted = dict(self._characters.fit(context))
+        for name in ("grams", "phrases"):
+            fitted |= {name: context.counts[name].keys, f"{name}_idf": context.inverse_frequencies(name)}
+        return fitted | dict(self._pretrained.fit(context) if self._pretrained else {})
+
+    def load(self, fitted: Fitted) -> None:
+        self._characters.load(fitted)
+        self._points = np.append(0, fitted["alphabet"]).astype(np.int64)
+        self._grams, self._phrases = keys.Vocabulary(fitted["grams"]), keys.Vocabulary(fitted["phrases"])
+        self.size = self._characters.size
+        if self._pretrained:
+            self._pretrained.load(fitted)
+
+    def encode(self, texts: tf.Tensor) -> Features:
+        words = self.cleaner.words(texts)
+        points = self._spell(words.values)
+        ids = words.with_values(points.with_values(self._characters.alphabet(points.values))).merge_dims(1, 2)
+        features = {"ids": ids, "word_lengths": words.with_values(tf.cast(points.row_lengths(), tf.int32))}
+        return features | ({"pretrained": self._pretrained.look_up(words)} if self._pretrained else {})
+
+    def inputs(self, features: Features, *, gap: int, multiple: int) -> dict[str, Any]:
+        """`words` packs the batch's distinct words, numbered from 1; `grams` has a row for each of them."""
+        lengths = features["word_lengths"]
+        points = tf.gather(self._points, features["ids"].values)
+        spellings = tf.RaggedTensor.from_row_lengths(
+            points, tf.cast(lengths.values, tf.int64), validate=False
+        )
+        word_keys, grams, places = _grams_of_distinct_words(spellings)
+        phrases = keys.without_unknown(self._phrases(self._phrase_keys(lengths.with_values(word_keys))))
+        inputs = {
+            "words": pack(lengths.with_values(places + 1), gap=gap),
+            "grams": pack(keys.without_unknown(self._grams(grams))),
+            "word_counts": _bag(lengths.with_values(places), tf.size(places)),
+            "phrase_counts": _bag(phrases, self._phrases.size),
+        }
+        return inputs | ({"pretrained": pack(features["pretrained"], gap=gap)} if self._pretrained else {})
+
+    def recognised(self, inputs: dict[str, Any]) -> tf.Tensor:
+        """Whether any word has a known n-gram."""
+        words = inputs["word_counts"]
+        return super().recognised(words | {"ids": tf.gather(inputs["grams"]["lengths"], words["ids"])})
+
+    def _spell(self, words: tf.Tensor) -> tf.RaggedTensor:
+        return tf.strings.unicode_decode(words, "UTF-8" if self.settings.normalize else "ISO-8859-1")
+
+    def _phrase_keys(self, word_keys: tf.RaggedTensor) -> tf.RaggedTensor:
+        return keys.of_ngrams(_between(word_keys, *_TEXT_EDGES), longest=self.settings.ngram_order)
+
+
+def _bag(ids: tf.RaggedTensor, size: int | tf.Tensor) -> dict[str, tf.Tensor]:
+    distinct, counts = keys.tally(ids, size=size)
+    return pack(distinct) | {"counts": tf.cast(counts.values, tf.float32)}
+
+
+def _grams_of_distinct_words(points: tf.RaggedTensor) -> tuple[tf.Tensor, tf.RaggedTensor, tf.Tensor]:
+    """Each word's key; the n-gram keys of the distinct words; and each word's place among those."""
+    rows, count = points.value_rowids(), points.nrows()
+    offsets = tf.range(tf.size(rows, tf.int64)) - tf.gather(points.row_starts(), rows)
+    factors = tf.gather(_PLACE_FACTORS, tf.bitwise.bitwise_and(offsets, len(_PLACE_FACTORS) - 1))
+    word_keys = tf.math.unsorted_segment_sum((points.values + 1) * factors, rows, count)
+    distinct, places = tf.unique(word_keys)
+    firsts = tf.math.unsorted_segment_min(tf.range(count), places, tf.size(distinct))
+    grams = keys.of_ngrams(
+        _between(tf.gather(points, firsts), *_WORD_EDGES), shortest=2, longest=LONGEST_GRAM
+    )
+    return word_keys, grams, places
+
+
+def _between(rows: tf.RaggedTensor, first: int, last: int) -> tf.RaggedTensor:
+    """Puts `first` before each row and `last` after it."""
+    splits = rows.row_splits + 2 * tf.range(rows.nrows() + 1)
+    places = tf.range(tf.size(rows.values, tf.int64)) + 2 * rows.value_rowids() + 1
+    edges = [tf.fill([rows.nrows()], tf.constant(key, tf.int64)) for key in (first, last)]
+    places = tf.concat([places, splits[:-1], splits[1:] - 1], axis=0)
+    values = tf.math.unsorted_segment_sum(tf.concat([rows.values, *edges], axis=0), places, splits[-1])
+    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)

@@ -1,0 +1,107 @@
+"""A text as a sequence of words or word pieces, with their vectors where there are any."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_text as tf_text
+
+from transforms import keys, vectors
+from transforms.dataset import Dataset
+from transforms.encodings.base import Encoding, Features, FitContext, Fitted, Limit
+from transforms.text import Cleaner
+
+_UNKNOWN_PIECE = "[UNK]"
+
+
+class WordEncoding(Encoding):
+    """Fits `words` (keys) or `pieces`, and perhaps `vectors`, whose row is zero for a word that has none."""
+
+    def limits(self) -> dict[str, Limit]:
+        # A rare word is worth knowing if a pretrained vector says what it means.
+        min_texts = 1 if self.settings.pretrained else self.settings.min_texts
+        return {"words": Limit(self.settings.vocabulary_size, min_texts)}
+
+    def keys(self, texts: tf.Tensor) -> Features:
+        return {"words": keys.of_strings(self.cleaner.words(texts))}
+
+    def fit(self, context: FitContext) -> Fitted:
+        settings = self.settings
+        if settings.pretrained:
+            fitted = self._with_vectors(context, vectors.read(settings.pretrained))
+            share = self._coverage(fitted, context.dataset)
+            context.say(f"{settings.pretrained} covers {share:.1%} of the training text's tokens.")
+            return fitted
+        if settings.learn_vectors:
+            context.say("No --pretrained vectors were given, so word2vec is learnt on the training split.")
+            sentences = _Sentences(context.dataset, self.cleaner)
+            width, min_count = settings.embedding_size, settings.min_texts
+            learnt = vectors.learn(sentences, width=width, min_count=min_count, seed=context.seed)
+            return self._with_vectors(context, learnt)
+        return {"words": context.counts["words"].keys}
+
+    def load(self, fitted: Fitted) -> None:
+        self._pieces = None
+        if "pieces" in fitted:
+            pieces = fitted["pieces"].tolist()
+            self._pieces = tf_text.FastWordpieceTokenizer(
+                pieces, token_out_type=tf.int32, unknown_token=_UNKNOWN_PIECE, no_pretokenization=True
+            )
+            self._strips_accents = bool(fitted["strips_accents"])
+            self.size = len(pieces)
+        else:
+            self._vocabulary = keys.Vocabulary(fitted["words"])
+            self.size = self._vocabulary.size
+
+    def encode(self, texts: tf.Tensor) -> Features:
+        return {"ids": self.look_up(self.cleaner.words(texts))}
+
+    def look_up(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
+        if self._pieces is None:
+            return self._vocabulary(keys.of_strings(words))
+        strings = words.values
+        if self._strips_accents:
+            strings = tf.strings.regex_replace(tf_text.normalize_utf8(strings, "NFD"), r"\p{Mn}", "")
+        return words.with_values(self._pieces.tokenize(strings)).merge_dims(1, 2)
+
+    def _with_vectors(self, context: FitContext, found: vectors.Vectors) -> Fitted:
+        table = np.vstack([np.zeros_like(found.table[:1]), found.table])
+        if found.pieces:
+            order = [place for place, token in enumerate(found.tokens, 1) if token != _UNKNOWN_PIECE]
+            pieces = np.array([_UNKNOWN_PIECE, *found.tokens])[[0, *order]]
+            return {
+                "pieces": pieces,
+                "vectors": table[[0, *order]],
+                "strips_accents": np.array(found.strips_accents),
+            }
+
+        found_keys = keys.of_strings(self.cleaner(tf.constant(found.tokens))).numpy()
+        # Of words that are one after case folding, the first and so the commonest is taken.
+        distinct, first = np.unique(found_keys, return_index=True)
+        counts = context.counts["words"]
+        words = counts.keys[(counts.texts >= self.settings.min_texts) | np.isin(counts.keys, distinct)]
+        if self.settings.pretrained:  # Common words that training lacks will still come up in use.
+            words = np.append(words, np.setdiff1d(found_keys[: self.settings.vocabulary_size], words))
+        places = np.minimum(np.searchsorted(distinct, words), len(distinct) - 1)
+        rows = np.where(distinct[places] == words, first[places] + 1, 0)
+        return {"words": words, "vectors": table[np.append(0, rows)]}
+
+    def _coverage(self, fitted: Fitted, dataset: Dataset) -> float:
+        """Measured on the first shard, which is a random sample."""
+        probe = WordEncoding(self.settings)
+        probe.load(fitted)
+        ids = probe.encode(tf.constant(next(dataset.tables("train"))["text"].to_pylist()))["ids"]
+        return float(fitted["vectors"].any(axis=1)[ids.values.numpy()].mean())
+
+
+class _Sentences:
+    """The training texts as lists of words, read afresh for each pass."""
+
+    def __init__(self, dataset: Dataset, cleaner: Cleaner) -> None:
+        self.dataset, self.cleaner = dataset, cleaner
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for table in self.dataset.tables("train"):
+            words = self.cleaner.words(tf.constant(table["text"].to_pylist()))
+            for line in tf.strings.reduce_join(words, axis=1, separator=" ").numpy():
+                yield line.decode(errors="replace").split(" ")

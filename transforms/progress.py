@@ -1,0 +1,34 @@
+"""Progress bars with the time left. They show only on a terminal, and vanish when done."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+
+def progress_bar(title: str, *, total: float, shown: bool = True) -> tqdm:
+    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
+    return tqdm(
+        desc=title, total=total, bar_format=shape, leave=False, smoothing=0.05, disable=not shown or None
+    )
+
+
+@contextlib.contextmanager
+def watching_files(title: str, folder: Path, pattern: str, *, total: int, shown: bool) -> Iterator[None]:
+    """Follows work by the files that it leaves, wherever the workers run."""
+    finished = threading.Event()
+
+    def follow() -> None:
+        with progress_bar(title, total=total, shown=shown) as bar:
+            while not bar.disable and not finished.wait(0.3):
+                bar.update(len(list(folder.glob(pattern))) - bar.n)
+
+    watcher = threading.Thread(target=follow, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()

@@ -1,0 +1,63 @@
+"""Seeded misspellings. Training makes `random` ones; the other kinds are for testing alone."""
+
+import random
+import re
+from collections.abc import Callable
+from math import log
+
+_LETTER = re.compile(r"[^\W\d_]")
+_LATIN = "abcdefghijklmnopqrstuvwxyz"
+_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_NEIGHBOURS = {
+    key: row[max(place - 1, 0) : place] + row[place + 1 : place + 2]
+    for row in _KEY_ROWS
+    for place, key in enumerate(row)
+}
+_LOOK_ALIKES = dict(zip("aeiostlbgcpxy", "@3!0$7189\u0441\u0440\u0445\u0443", strict=True))
+
+# Given the characters, a letter's place and the draws, rewrites the characters in place.
+Slip = Callable[[list[str], int, random.Random], None]
+
+
+def _random(characters: list[str], place: int, draws: random.Random) -> None:
+    letter = characters[place]
+    # A stray letter comes from the text's own script.
+    stray = draws.choice(_LATIN) if letter.isascii() else draws.choice(characters)[:1]
+    kind = draws.randrange(4)
+    if kind < 3:
+        characters[place] = ("", stray, letter + stray)[kind]
+    elif place + 1 < len(characters):
+        characters[place], characters[place + 1] = characters[place + 1], letter
+
+
+def _keyboard(characters: list[str], place: int, draws: random.Random) -> None:
+    characters[place] = draws.choice(_NEIGHBOURS.get(characters[place].lower(), characters[place]))
+
+
+def _look_alike(characters: list[str], place: int, draws: random.Random) -> None:
+    characters[place] = _LOOK_ALIKES.get(characters[place].lower(), characters[place])
+
+
+def _stretched(characters: list[str], place: int, draws: random.Random) -> None:
+    characters[place] *= draws.randint(2, 5)
+
+
+KINDS: dict[str, Slip] = {
+    "random": _random,  # A deletion, replacement, insertion or swap.
+    "keyboard": _keyboard,
+    "look_alike": _look_alike,
+    "stretched": _stretched,
+}
+
+
+def misspell(text: str, draws: random.Random, *, rate: float, kind: str = "random") -> str:
+    """Gives each letter the chance `rate`, below 1, of a slip."""
+    if rate <= 0:
+        return text
+    characters, slip = list(text), KINDS[kind]
+    place = -1
+    # Jumping by geometric gaps takes one draw for each slip, not one for each letter.
+    while (place := place + 1 + int(log(1 - draws.random()) / log(1 - rate))) < len(text):
+        if _LETTER.match(text, place):
+            slip(characters, place, draws)
+    return "".join(characters)
