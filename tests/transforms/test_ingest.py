@@ -197,9 +197,13 @@ def test_unusable_rows_are_written_out_with_their_lines(tmp_path):
     (tmp_path / "a.csv").write_text("text,label\n" + bad + "".join(f"{t},{c}\n" for t, c in pairs(30)))
     run = Run(tmp_path / "a.csv")
     rows = csv.DictReader(run.files["unusable_rows.csv"].decode().splitlines())
-    assert [(row["line"], row["reason"][:9]) for row in rows] == [
-        *[("4", "no text"), ("5", "no label"), ("7", "the label"), ("8", "3 cells w"), ("9", "the heade")]
-    ]
+    assert {row["line"]: row["reason"] for row in rows} == {
+        "4": "no text",
+        "5": "no label",
+        "7": "the label is the spreadsheet error #N/A",
+        "8": "3 cells instead of 2",
+        "9": "the header again",
+    }
     assert sum(run.summary.rows.values()) == 31 and "5 unusable rows" in run.said[-1]
 
 
@@ -272,7 +276,7 @@ def test_a_tfds_data_set_brings_its_own_test_split(tmp_path, monkeypatch):
         data_dir=tmp_path,
         disable_shuffling=True,
     )
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
     assert Run("tfds://tiny_news").test == pairs(4, prefix="Hi new")
     assert Run("tfds://tiny_news", classes=["a", "b"]).test == pairs(4, prefix="Hi new")
     with pytest.raises(UserError, match="could not be loaded"):

@@ -131,7 +131,7 @@ def test_a_stray_quote_costs_its_own_line_only(save):
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "cut short"),
         ("a.json", '[{"text": "a"}, {"te', "cut short"),
         ("a.parquet", "PAR1 and no more", "cut short"),
-        ("a.xlsx", "text,label\n", "no workbook"),
+        ("a.xlsx", "text,label\n", "as a workbook"),
         ("a.csv", bytes(range(256)) * 40, "not text"),
     ],
 )

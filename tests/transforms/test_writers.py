@@ -22,11 +22,12 @@ def test_only_formulas_change_and_only_in_csv(tmp_path):
     assert pq.read_table(tmp_path / "out.parquet").to_pylist() == BATCH.to_pylist()
 
 
-def test_json_values_come_through_unchanged(tmp_path):
-    rows = [{"id": 2**70, "extra": {"a": [1]}, "mixed": 1}, {"id": 2, "extra": None, "mixed": "1"}]
-    (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+@pytest.mark.parametrize("name", ["in.jsonl", "in.json"])
+def test_json_values_come_through_unchanged(tmp_path, name):
+    rows = [{"id": 2**70, "extra": {"a": [1]}, "mixed": 1}, {"id": 2, "extra": {}, "mixed": "1"}]
+    (tmp_path / name).write_text(json.dumps(rows) if name == "in.json" else "\n".join(map(json.dumps, rows)))
     for suffix in ("csv", "parquet", "jsonl"):
-        write_table(tmp_path / f"out.{suffix}", open_table(tmp_path / "in.jsonl", ReadSettings()).batches())
+        write_table(tmp_path / f"out.{suffix}", open_table(tmp_path / name, ReadSettings()).batches())
     assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == rows
 
 

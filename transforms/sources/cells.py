@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from transforms.errors import UserError
 
 _ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def fold(name: str) -> str:
@@ -26,7 +27,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, bool | list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return _to_json(value)
     return str(value)
 
 
@@ -34,7 +35,7 @@ def as_text(column: pa.Array) -> pa.Array:
     """Any column as strings, with "" for what is missing and JSON for lists."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if pa.types.is_nested(column.type) or pa.types.is_floating(column.type) or is_extension(column):
+    if pa.types.is_nested(column.type) or pa.types.is_floating(column.type) or _is_extension(column):
         return string_array([cell_text(value) for value in as_python(column)])
     try:
         return pc.fill_null(column.cast(pa.string()), "")
@@ -42,7 +43,7 @@ def as_text(column: pa.Array) -> pa.Array:
         raise UserError("A column holds bytes that are not UTF-8 text. Decode or drop it first.") from None
 
 
-def is_extension(column: pa.Array) -> bool:
+def _is_extension(column: pa.Array) -> bool:
     return isinstance(column.type, pa.BaseExtensionType)
 
 
@@ -63,8 +64,8 @@ def arrow_type(kinds: set[type]) -> pa.DataType:
 
 def typed_array(values: Sequence[Any], column_type: pa.DataType) -> pa.Array:
     if column_type == pa.json_():
-        texts = [None if value is None else json.dumps(value, default=str) for value in values]
-        return pa.array(texts, column_type)
+        texts = [None if value is None else _to_json(value) for value in values]
+        return pa.ExtensionArray.from_storage(column_type, string_array(texts))
     return string_array(values) if column_type == pa.string() else pa.array(values, column_type)
 
 

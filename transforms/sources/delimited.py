@@ -22,6 +22,7 @@ from transforms.sources.dialect import NO_DELIMITER, Dialect, find_delimiter, ha
 from transforms.sources.header import find_header
 from transforms.sources.lines import open_lines
 from transforms.sources.table import Chunk, Table, Unusable, string_batch, string_schema
+from transforms.wording import counted
 
 SAMPLE_ROWS = 1000
 
@@ -126,7 +127,7 @@ class _File:
                 starts.append(first_line + used)
             elif row is None or "".join(row).strip():
                 content = "".join(lines[used:end])
-                reason = f"{len(row)} cells where the table has {width}" if row else "a quote is not closed"
+                reason = f"{counted(len(row), 'cell')} instead of {width}" if row else "a quote is not closed"
                 if row and len(row) < width and not content.endswith(("\r", "\n")):
                     raise UserError(f"{self.path} seems cut short: line {first_line + used} has {reason}.")
                 malformed.append(Unusable(str(self.path), first_line + used, reason, content.rstrip("\r\n")))

@@ -1,5 +1,6 @@
 """Data frames and lists, from Python or from a JSON document."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from transforms.sources.table import CHUNK_ROWS, Table, distinct_names, numbered
 
 def open_objects(source: Any, name: str = "the given data") -> Table:
     columns = _columns(source, name)
+    if not columns:
+        raise UserError(f"There are no columns in {name}.")
     arrays = [_array(values) for _, values in columns]
     if len({len(array) for array in arrays}) > 1:
         sizes = ", ".join(f"{len(array):,}" for array in arrays)
@@ -27,7 +30,7 @@ def _columns(source: Any, name: str) -> list[tuple[Any, Any]]:
         table = pa.table(source)
         return list(zip(table.column_names, table.columns, strict=True))
     if not _is_list(source):
-        raise UserError(f"Cannot read a {type(source).__name__} in {name}: give a path, data frame or list.")
+        raise UserError(f"Give a path, a data frame or a list, not a value of type {type(source).__name__}.")
     rows = list(source)
     if rows and all(isinstance(row, Mapping) for row in rows):
         keys = dict.fromkeys(key for row in rows for key in row)
@@ -54,8 +57,9 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if not _is_list(values):
-        raise UserError(f"A column must be a list of values, not a {type(values).__name__}.")
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError):  # Such as numbers among the texts.
-        return typed_array(list(values), arrow_type(set(map(kind_of, values))))
+        raise UserError(f"A column must be a list of values, not of type {type(values).__name__}.")
+    if hasattr(values, "dtype"):
+        # Arrow refuses a column of mixed objects, such as numbers among the texts.
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(values, from_pandas=True)
+    return typed_array(list(values), arrow_type(set(map(kind_of, values))))

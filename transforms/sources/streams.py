@@ -18,6 +18,22 @@ BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 32 << 20
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# What Windows and spreadsheets save. On a few accents, rarer code pages would win by chance.
+_LIKELY_ENCODINGS = [
+    *(
+        "utf-16",
+        "utf-16-le",
+        "utf-16-be",
+        "utf-32",
+        "gb18030",
+        "big5hkscs",
+        "cp932",
+        "euc_jp",
+        "cp949",
+        "cp874",
+    ),
+    *(f"cp{page}" for page in range(1250, 1259)),
+]
 
 
 def format_suffix(path: Path) -> str:
@@ -46,9 +62,9 @@ def find_encoding(path: Path, given: str | None) -> str:
         sample = block + stream.readline(BLOCK_BYTES)
     if _is_mostly_utf8(sample):
         return "utf-8"
-    # Ids, labels and English around them would drown the words that tell encodings apart.
-    words = b" ".join(word for word in sample.replace(b",", b" ").split() if not word.isascii())
-    detected = chardet.detect(words, prefer_superset=True)["encoding"]
+    # Plain ASCII around them would drown the lines that tell encodings apart.
+    lines = b"\n".join(line for line in sample.splitlines() if not line.isascii())
+    detected = chardet.detect(lines, prefer_superset=True, include_encodings=_LIKELY_ENCODINGS)["encoding"]
     if detected is None:
         raise UserError(f"{path} is not text. Save it as CSV, JSON Lines, Parquet or an Excel workbook.")
     return checked_encoding(detected)

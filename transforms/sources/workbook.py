@@ -23,7 +23,7 @@ def open_workbook(path: Path, settings: ReadSettings) -> Table:
             sheet = _choose_sheet(workbook, path, settings.sheet)
             notes = [f'Read the sheet "{sheet.name}" of {path}.'] if len(workbook.sheet_names) > 1 else []
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
-        raise UserError(f"{path} is cut short, locked or no workbook ({error}). Save it again.") from None
+        raise UserError(f"{path} cannot be read as a workbook ({error}). Save it again, or as CSV.") from None
     rows = [[cell_text(cell) for cell in row] for row in sheet.to_python()]
     if not any(cell.strip() for row in rows[:1000] for cell in row):
         raise UserError(f'The sheet "{sheet.name}" of {path} is empty.')
