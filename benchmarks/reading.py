@@ -66,16 +66,18 @@ def with_ingest(path: Path) -> Callable[[], int]:
     return run
 
 
-def measure(prepare: Callable[[Path], Callable[[], int]], path: Path, repeats: int) -> tuple[int, float, int]:
-    """Rows, seconds and peak megabytes. The last needs Linux."""
+def measure(
+    prepare: Callable[[Path], Callable[[], int]], path: Path, repeats: int
+) -> tuple[int, float, float, int]:
+    """Rows, seconds, CPU seconds and peak megabytes. The last needs Linux."""
     run = prepare(path)
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         rows = run()
-        times.append(time.perf_counter() - start)
+        times.append((time.perf_counter() - start, time.process_time() - cpu_start))
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return rows, min(times), int(peak) >> 10
+    return rows, *min(times), int(peak) >> 10
 
 
 def main() -> None:
@@ -96,10 +98,11 @@ def main() -> None:
         baseline = 0.0
         for name, prepare, repeats in contenders:
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                rows, seconds, peak = pool.apply(measure, (prepare, path, repeats))
+                rows, seconds, cpu, peak = pool.apply(measure, (prepare, path, repeats))
             baseline = baseline or seconds
             print(
-                f"{name:16} {rows:>10,} rows {seconds:6.2f} s {seconds / baseline:5.2f}x {peak:6,} MB at peak"
+                f"{name:16} {rows:>10,} rows {seconds:6.2f} s {seconds / baseline:5.2f}x "
+                f"{cpu:6.2f} s of CPU {peak:6,} MB at peak"
             )
 
 

@@ -14,7 +14,7 @@ from transforms.files import read_json
 from transforms.labelled.findings import FINDINGS_FILE, Findings
 from transforms.labelled.keys import essence
 from transforms.labelled.splits import is_among
-from transforms.wording import counted, listed
+from transforms.labelled.wording import counted, listed
 
 PERCENTILES = (0, 5, 25, 50, 75, 95, 99, 100)
 EXAMPLES = 10

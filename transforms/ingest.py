@@ -32,10 +32,10 @@ from transforms.labelled.splits import (
     assign,
     class_counts,
 )
+from transforms.labelled.wording import counted, listed
 from transforms.sources.cells import fold
 from transforms.sources.opening import open_table
 from transforms.sources.table import Table
-from transforms.wording import counted, listed
 
 Say = Callable[[str], None]
 

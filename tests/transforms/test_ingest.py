@@ -201,7 +201,7 @@ def test_unusable_rows_are_written_out_with_their_lines(tmp_path):
         "4": "no text",
         "5": "no label",
         "7": "the label is the spreadsheet error #N/A",
-        "8": "3 cells instead of 2",
+        "8": "3 cell(s) instead of 2",
         "9": "the header again",
     }
     assert sum(run.summary.rows.values()) == 31 and "5 unusable rows" in run.said[-1]

@@ -125,7 +125,7 @@ def test_a_stray_quote_costs_its_own_line_only(save):
     [
         ("a.csv", 'text,label\na,b\nc,"cut', "line 3: a quote opens"),
         ("a.csv", "text,label\na,b\nc,d\ncut", "cut short: line 4"),
-        ("a.csv", "text,label\na,b\nc,d,e\nf,g\n", "line 3: 3 cells"),
+        ("a.csv", "text,label\na,b\nc,d,e\nf,g\n", "line 3: 3 cell"),
         ("a.csv", "text,label\néééé,b\n".encode() + b"\xe9,c\n", "line 3: byte 0xe9"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut short"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "cut short"),

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from transforms.data_settings import DataSettings
 from transforms.errors import UserError
+from transforms.labelled.wording import listed
 from transforms.sources.cells import fold
 from transforms.sources.columns import find_column, find_label_columns, find_text_columns
 from transforms.sources.table import Table
-from transforms.wording import listed
 
 
 @dataclass(frozen=True, kw_only=True)

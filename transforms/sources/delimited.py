@@ -7,7 +7,9 @@ a stray quote has swallowed rows, so any other block goes through the strict par
 import csv
 import dataclasses
 import itertools
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,9 +24,9 @@ from transforms.sources.dialect import NO_DELIMITER, Dialect, find_delimiter, ha
 from transforms.sources.header import find_header
 from transforms.sources.lines import open_lines
 from transforms.sources.table import Chunk, Table, Unusable, string_batch, string_schema
-from transforms.wording import counted
 
 SAMPLE_ROWS = 1000
+THREADS = min(pa.cpu_count(), 4)
 
 
 def open_delimited(path: Path, encoding: str, lines: list[str], settings: ReadSettings) -> Table:
@@ -69,12 +71,9 @@ class _File:
     header_lines: int
 
     def chunks(self) -> Iterator[Chunk]:
-        line, unfinished = 1, b""
-        for block in streams.read_blocks(self.path, self.encoding):
-            if line <= self.header_lines:
-                skipped = block.splitlines(keepends=True)[: self.header_lines]
-                block, line = block[sum(map(len, skipped)) :], line + len(skipped)
-            if not unfinished and (batch := self._parse_quickly(block)) is not None:
+        line, unfinished = self.header_lines + 1, b""
+        for block, batch in self._parsed_blocks():
+            if batch is not None and not unfinished:
                 yield Chunk(batch, str(self.path), range(line, line + len(batch)))
                 line += len(batch)
                 continue
@@ -89,6 +88,20 @@ class _File:
                 f"{self.path}, line {line}: a quote opens and is never closed. "
                 "The file is cut short, or that quote needs to be removed."
             )
+
+    def _parsed_blocks(self) -> Iterator[tuple[bytes, pa.RecordBatch | None]]:
+        """The blocks after the header, each with Arrow's reading of it, made ahead on other threads."""
+        blocks = streams.read_blocks(self.path, self.encoding)
+        first = b"".join(next(blocks, b"").splitlines(keepends=True)[self.header_lines :])
+        with ThreadPoolExecutor(THREADS) as pool:
+            jobs = (
+                (block, pool.submit(self._parse_quickly, block)) for block in itertools.chain([first], blocks)
+            )
+            ahead = deque(itertools.islice(jobs, 2 * THREADS))
+            while ahead:
+                block, job = ahead.popleft()
+                ahead.extend(itertools.islice(jobs, 1))
+                yield block, job.result()
 
     def _parse_quickly(self, block: bytes) -> pa.RecordBatch | None:
         if self.dialect.spaced:
@@ -127,7 +140,7 @@ class _File:
                 starts.append(first_line + used)
             elif row is None or "".join(row).strip():
                 content = "".join(lines[used:end])
-                reason = f"{counted(len(row), 'cell')} instead of {width}" if row else "a quote is not closed"
+                reason = f"{len(row)} cell(s) instead of {width}" if row else "a quote is not closed"
                 if row and len(row) < width and not content.endswith(("\r", "\n")):
                     raise UserError(f"{self.path} seems cut short: line {first_line + used} has {reason}.")
                 malformed.append(Unusable(str(self.path), first_line + used, reason, content.rstrip("\r\n")))
