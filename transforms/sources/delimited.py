@@ -118,7 +118,7 @@ class _File:
                 pyarrow.csv.ParseOptions(
                     delimiter=self.dialect.delimiter, quote_char=self.dialect.quoted and '"'
                 ),
-                pyarrow.csv.ConvertOptions(column_types=self.schema),
+                pyarrow.csv.ConvertOptions(column_types=self.schema, check_utf8=not block.isascii()),
             )
         except pa.ArrowInvalid:
             return None
