@@ -17,7 +17,7 @@ WARMUP_PATH = Path("assets.extra/tf_serving_warmup_requests")
 
 # An export's time and memory grow with both, so one call takes no more than this.
 BATCH_ROWS = 512
-BATCH_BYTES = 128 * 1024
+BATCH_BYTES = 32 * 1024  # Four times as much took 700 MB more for a ConvNet, and was no faster.
 
 
 class SavedModel:
