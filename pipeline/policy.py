@@ -12,6 +12,8 @@ from transforms.dataset import Dataset
 from transforms.encoding_settings import LONGEST_LENGTH
 
 _BATCH_CHARACTERS = 256_000  # Bounds the memory of a step.
+_LARGE_CHARACTERS = 5_000_000
+_FEW_ROWS, _HUGE_ROWS = 2_000, 200_000
 _LINEAR_WEIGHTS = 1_500_000  # In each of the hybrid's two tables; keeps its export small.
 
 
@@ -41,7 +43,7 @@ def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
     """The final config, and what `auto` chose and why. A setting that the user gave always stands."""
     config, chosen, reasons = resolve(given), {}, []
     if config.model == "hybrid":
-        chosen, reasons = _hybrid_settings(data, given)
+        chosen, reasons = _hybrid_settings(data)
     length = config.length or min(
         max(4 * math.ceil(data.long_length) * (4 if config.romanize else 1), 2_000), LONGEST_LENGTH
     )
@@ -55,7 +57,25 @@ def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
     ) == "auto" else []
 
 
-def _hybrid_settings(data: Profile, given: Values) -> tuple[Values, list[str]]:
-    chosen: Values = {"vocabulary_size": min(max(_LINEAR_WEIGHTS // data.classes, 30_000), 300_000)}
-    reasons = ["auto chose hybrid: a linear model and a ConvNet, blended as the validation rows favour."]
+def _hybrid_settings(data: Profile) -> tuple[Values, list[str]]:
+    chosen: Values = {"vocabulary_size": min(max(_LINEAR_WEIGHTS // data.classes, 100_000), 300_000)}
+    reasons = [
+        "auto chose hybrid: a linear model and a ConvNet, weighed against each other on validation rows."
+    ]
+    if data.rows * data.mean_length > _LARGE_CHARACTERS:
+        chosen |= {"embedding_size": 64, "maps": 96, "batch_size": 128, "epochs": 2}
+        reasons.append("With this much text, a narrower ConvNet and two passes are enough.")
+    if data.rows < _FEW_ROWS:
+        chosen["batch_size"] = 32
+        reasons.append("With so few rows, it takes small batches and more passes.")
+    if data.rows > _HUGE_ROWS:
+        chosen["refit"] = False
+        reasons.append(
+            "With this many rows, a last fit that adds the validation rows would not repay its time."
+        )
+    if data.unspaced:
+        chosen |= {"augment": (), "ngram_order": 3}
+        reasons.append(
+            "Each character of this script is a word, so it reads runs of three, and adds no typos."
+        )
     return chosen, reasons

@@ -46,6 +46,7 @@ class _Update(tf.Module):
     def __init__(self, weight: Any, pace: Pace, settings: TrainingSettings, *, is_table: bool) -> None:
         super().__init__()
         self.rule: str = settings.optimizer
+        self.damping = pace.damping / settings.batch_size  # The loss is a mean over the batch.
         self.rate = settings.learning_rate * pace.scale
         if self.rule in ("muon", "adam") and is_table:
             self.rule, self.rate = "adagrad", settings.table_learning_rate * pace.scale
@@ -74,7 +75,7 @@ class _Update(tf.Module):
                 "Adam",
                 {"m": first, "v": last, "beta1": MOMENTUM, "beta2": 0.99, "epsilon": 1e-8} | powers,
             ),
-            "adagrad": ("AdagradV2", {"accum": first, "epsilon": ADAGRAD_EPSILON}),
+            "adagrad": ("AdagradV2", {"accum": first, "epsilon": self.damping}),
             "sgd": ("KerasMomentum", {"accum": first, "momentum": MOMENTUM}),
             "adadelta": ("Adadelta", {"accum": first, "accum_update": last, "rho": 0.95, "epsilon": 1e-6}),
         }[self.rule]
@@ -86,10 +87,6 @@ class _Update(tf.Module):
         else:
             name, given = f"ResourceApply{kernel}", {"grad": gradient}
         getattr(tf.raw_ops, name)(var=self.variable.handle, lr=rate, **given, **arguments)
-
-
-# Far above rounding error on purpose: a row with a tiny gradient takes a small step, not a full one.
-ADAGRAD_EPSILON = 1e-4
 
 
 def orthogonalize(update: tf.Tensor) -> tf.Tensor:

@@ -55,5 +55,5 @@ class Vocabulary(tf.Module):
             tf.lookup.KeyValueTensorInitializer(*entries), default_value=0
         )
 
-    def __call__(self, keys: tf.RaggedTensor) -> tf.RaggedTensor:
-        return keys.with_values(self._table.lookup(keys.values))
+    def __call__(self, keys: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
+        return tf.ragged.map_flat_values(self._table.lookup, keys)

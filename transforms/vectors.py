@@ -34,10 +34,10 @@ def locate(name: str) -> list[Path]:
     if path.is_absolute() or path.suffix in (".txt", ".vec", ".bin", ".gz") or name.startswith("."):
         raise UserError(f"--pretrained: there is no file {name}.")
     hub = import_extra("huggingface_hub", extra="vectors")
-    hub.utils.logging.set_verbosity_error()
+    hub.logging.set_verbosity_error()
     try:
         return [Path(hub.hf_hub_download(name, file)) for file in _MODEL_FILES]
-    except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
+    except Exception as error:  # The hub raises its own errors, and those of its HTTP client.
         raise UserError(
             f"--pretrained: {name} is no file or folder, and huggingface.co did not supply its "
             f"{' and '.join(_MODEL_FILES)} ({type(error).__name__})."

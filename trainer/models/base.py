@@ -32,6 +32,9 @@ class Pace:
 
     scale: float = 1.0
     orthogonal: bool = False  # Whether `muon` orthogonalises its updates.
+    # Adagrad's epsilon, for one text's gradient. Rows whose gradients are below it move as under plain SGD,
+    # so that a rare feature is not fitted as hard as a common one.
+    damping: float = 0.01
 
 
 class Network(keras.Model):

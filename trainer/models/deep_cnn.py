@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from trainer.models.base import Inputs, Network, Pace, Problem, Tensor, WordInput, built
-from trainer.models.convolution import convolve, convolve_one_hot
+from trainer.models.convolution import convolve, convolve_one_hot, convolve_rows
 from trainer.models.table import SHORTEST_DEEP_LENGTH
 from trainer.settings import NetworkSettings
 
@@ -81,7 +81,7 @@ class DeepCNN(Network):
     def call(self, inputs: Inputs, training: bool = False) -> Tensor:
         first, inside = self.convolutions[0], inputs["inside"]  # [positions]
         if self.words:
-            values = convolve(self.words(inputs["ids"]), first.kernel)
+            values = convolve_rows(inputs["places"], self.words(inputs["distinct"]), first.kernel)
         else:
             values = convolve_one_hot(inputs["ids"], first.kernel)  # [positions, filters]
         blank = ops.relu(first.bias)[None]  # What a layer gives past a text's end, [1, filters].

@@ -3,8 +3,10 @@
 import keras
 import tensorflow as tf
 
-from trainer.models.base import Inputs, Network, Problem, Table, Tensor
+from trainer.models.base import Inputs, Network, Pace, Problem, Table, Tensor
 from trainer.settings import NetworkSettings
+
+LINEAR_PACE = Pace(10, damping=0.6)  # Close to what an L2 penalty would give.
 
 
 def weighted_sums(table: Table, *, ids: Tensor, rows: Tensor, values: Tensor, count: Tensor) -> Tensor:
@@ -31,6 +33,9 @@ class Linear(Network):
         if idf:
             self.idf = Table(problem.size, 1, trainable=False)
             self.idf.rows.assign(problem.fitted["idf"][:, None])
+
+    def pace(self, weight: keras.Variable) -> Pace:
+        return LINEAR_PACE if weight is self.table.rows else Pace()
 
     def feature_values(self, inputs: Inputs) -> Tensor:
         scaling, rows, count = self.settings.feature_scaling, inputs["rows"], tf.size(inputs["lengths"])

@@ -17,6 +17,7 @@ from transforms.encodings.words import WordEncoding
 from transforms.packing import pack
 
 LONGEST_GRAM = 5
+WHOLE_WORDS = 40_000  # The commonest words also get a vector of their own.
 # Keys that no character has: around a word, and around a text.
 _WORD_EDGES, _TEXT_EDGES = (-1, -2), (-3, -4)
 _PLACE_FACTORS = np.random.RandomState(0).randint(0, 2**62, 256, np.int64) * 2 + 1
@@ -33,23 +34,29 @@ class SpellingEncoding(Encoding):
 
     def limits(self) -> dict[str, Limit]:
         limit = Limit(self.settings.vocabulary_size, self.settings.min_texts)
-        limits = self._characters.limits() | {"grams": limit, "phrases": limit}
+        limits = self._characters.limits() | {
+            "grams": limit,
+            "phrases": limit,
+            "whole": replace(limit, size=WHOLE_WORDS),
+        }
         return limits | (self._pretrained.limits() if self._pretrained else {})
 
     def keys(self, texts: tf.Tensor) -> Features:
         words = self.cleaner.words(texts)
         points = tf.cast(self._spell(words.values), tf.int64)
-        word_keys, grams, places = _grams_of_distinct_words(points)
+        distinct, grams, places = _distinct_words(points)
+        word_keys = words.with_values(tf.gather(distinct, places))
         found = {
             "alphabet": words.with_values(points).merge_dims(1, 2),
             "grams": words.with_values(tf.gather(grams, places)).merge_dims(1, 2),
-            "phrases": self._phrase_keys(words.with_values(word_keys)),
+            "phrases": self._phrase_keys(word_keys),
+            "whole": word_keys,
             "words": keys.of_strings(words),
         }
         return {name: found[name] for name in self.limits()}
 
     def fit(self, context: FitContext) -> Fitted:
-        fitted = dict(self._characters.fit(context))
+        fitted = dict(self._characters.fit(context)) | {"whole": context.counts["whole"].keys}
         for name in ("grams", "phrases"):
             fitted |= {name: context.counts[name].keys, f"{name}_idf": context.inverse_frequencies(name)}
         return fitted | dict(self._pretrained.fit(context) if self._pretrained else {})
@@ -58,6 +65,7 @@ class SpellingEncoding(Encoding):
         self._characters.load(fitted)
         self._points = np.append(0, fitted["alphabet"]).astype(np.int64)
         self._grams, self._phrases = keys.Vocabulary(fitted["grams"]), keys.Vocabulary(fitted["phrases"])
+        self._whole = keys.Vocabulary(fitted["whole"])
         self.size = self._characters.size
         if self._pretrained:
             self._pretrained.load(fitted)
@@ -70,21 +78,27 @@ class SpellingEncoding(Encoding):
         return features | ({"pretrained": self._pretrained.look_up(words)} if self._pretrained else {})
 
     def inputs(self, features: Features, *, gap: int, multiple: int) -> dict[str, Any]:
-        """`words` packs the batch's distinct words, numbered from 1; `grams` has a row for each of them."""
+        """`words` packs the batch's distinct words, numbered from 1; `grams` and `whole` have a row for each."""
         lengths = features["word_lengths"]
         points = tf.gather(self._points, features["ids"].values)
         spellings = tf.RaggedTensor.from_row_lengths(
             points, tf.cast(lengths.values, tf.int64), validate=False
         )
-        word_keys, grams, places = _grams_of_distinct_words(spellings)
-        phrases = keys.without_unknown(self._phrases(self._phrase_keys(lengths.with_values(word_keys))))
+        distinct, grams, places = _distinct_words(spellings)
+        word_keys = lengths.with_values(tf.gather(distinct, places))
+        phrases = keys.without_unknown(self._phrases(self._phrase_keys(word_keys)))
         inputs = {
             "words": pack(lengths.with_values(places + 1), gap=gap),
             "grams": pack(keys.without_unknown(self._grams(grams))),
+            "whole": self._whole(distinct),
             "word_counts": _bag(lengths.with_values(places), tf.size(places)),
             "phrase_counts": _bag(phrases, self._phrases.size),
         }
-        return inputs | ({"pretrained": pack(features["pretrained"], gap=gap)} if self._pretrained else {})
+        if self._pretrained:
+            inputs["pretrained"] = self._pretrained.inputs(
+                {"ids": features["pretrained"]}, gap=gap, multiple=1
+            )
+        return inputs
 
     def recognised(self, inputs: dict[str, Any]) -> tf.Tensor:
         """Whether any word has a known n-gram."""
@@ -103,8 +117,8 @@ def _bag(ids: tf.RaggedTensor, size: int | tf.Tensor) -> dict[str, tf.Tensor]:
     return pack(distinct) | {"counts": tf.cast(counts.values, tf.float32)}
 
 
-def _grams_of_distinct_words(points: tf.RaggedTensor) -> tuple[tf.Tensor, tf.RaggedTensor, tf.Tensor]:
-    """Each word's key; the n-gram keys of the distinct words; and each word's place among those."""
+def _distinct_words(points: tf.RaggedTensor) -> tuple[tf.Tensor, tf.RaggedTensor, tf.Tensor]:
+    """The distinct words' keys, their n-grams' keys, and each word's place among them."""
     rows, count = points.value_rowids(), points.nrows()
     offsets = tf.range(tf.size(rows, tf.int64)) - tf.gather(points.row_starts(), rows)
     factors = tf.gather(_PLACE_FACTORS, tf.bitwise.bitwise_and(offsets, len(_PLACE_FACTORS) - 1))
@@ -114,7 +128,7 @@ def _grams_of_distinct_words(points: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Rag
     grams = keys.of_ngrams(
         _between(tf.gather(points, firsts), *_WORD_EDGES), shortest=2, longest=LONGEST_GRAM
     )
-    return word_keys, grams, places
+    return distinct, grams, places
 
 
 def _between(rows: tf.RaggedTensor, first: int, last: int) -> tf.RaggedTensor:

@@ -1,6 +1,7 @@
 """A text as a sequence of words or word pieces, with their vectors where there are any."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -55,6 +56,12 @@ class WordEncoding(Encoding):
 
     def encode(self, texts: tf.Tensor) -> Features:
         return {"ids": self.look_up(self.cleaner.words(texts))}
+
+    def inputs(self, features: Features, *, gap: int, multiple: int) -> dict[str, Any]:
+        """Adds the batch's `distinct` ids, and each position's place among them, counted from 1."""
+        packed = super().inputs(features, gap=gap, multiple=multiple)
+        distinct, places = tf.unique(packed["ids"])
+        return packed | {"distinct": distinct, "places": places + 1}
 
     def look_up(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
         if self._pieces is None:

@@ -1,0 +1,75 @@
+"""What the benchmarks share: the data folder, runs of the pipeline, timing and tables."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import pipeline
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    made.add_argument(
+        "--data",
+        type=Path,
+        required=True,
+        help="Holds NAME/train.csv.gz and test.csv.gz, or NAME/all.csv.gz.",
+    )
+    made.add_argument(
+        "--work", type=Path, default=Path("runs/benchmarks"), help="Finished runs here are reused."
+    )
+    return made
+
+
+def names(text: str) -> list[str]:
+    return [name for name in text.split(",") if name]
+
+
+def read(folder: Path, split: str) -> tuple[list[str], list[str]]:
+    """Texts and labels."""
+    table = pd.read_csv(folder / f"{split}.csv.gz", dtype=str, keep_default_na=False)
+    return table.iloc[:, 0].tolist(), table.iloc[:, 1].tolist()
+
+
+def files(folder: Path) -> dict[str, Path]:
+    if (folder / "all.csv.gz").exists():
+        return {"input": folder / "all.csv.gz"}
+    return {"input": folder / "train.csv.gz", "test_input": folder / "test.csv.gz"}
+
+
+def train(folder: Path, output: Path, **settings: Any) -> Any:
+    return pipeline.train(**files(folder) | settings, output_dir=output, quiet=True)
+
+
+def error(predicted: Iterable[str], actual: Iterable[str]) -> float:
+    """In per cent."""
+    return 100 * statistics.fmean(left != right for left, right in zip(predicted, actual, strict=True))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def rate(work: Callable[[Any], object], batches: Sequence[Any], *, rows: int, warm_up: int = 1) -> float:
+    """Rows a second, where each batch has `rows`. The first batches build graphs and are not timed."""
+    times = [seconds(lambda batch=batch: work(batch)) for batch in batches][warm_up:]
+    return rows * len(times) / sum(times)
+
+
+def row(*cells: Any) -> None:
+    """One line of a Markdown table."""
+    print(
+        "|",
+        " | ".join(f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )

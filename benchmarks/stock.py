@@ -1,0 +1,55 @@
+"""The papers' networks as one would first write them: dense, padded and in float32."""
+
+from typing import Any
+
+import keras
+from keras import layers
+
+
+def char_cnn(
+    *, length: int, channels: int, classes: int, filters: int = 256, units: int = 1024
+) -> keras.Model:
+    """Takes ids `[batch, length]`, where 0 is the blank."""
+    ids = keras.Input((length,), dtype="int32")
+    values = keras.ops.one_hot(ids - 1, channels)
+    for width, pooled in ((7, True), (7, True), (3, False), (3, False), (3, False), (3, True)):
+        values = layers.Conv1D(filters, width, activation="relu")(values)
+        values = layers.MaxPooling1D(3)(values) if pooled else values
+    values = layers.Flatten()(values)
+    for _ in range(2):
+        values = layers.Dropout(0.5)(layers.Dense(units, activation="relu")(values))
+    return keras.Model(ids, layers.Dense(classes)(values))
+
+
+def text_cnn(*, length: int, words: int, classes: int) -> keras.Model:
+    ids = keras.Input((length,), dtype="int32")
+    vectors = layers.Embedding(words, 300)(ids)
+    pooled = [
+        layers.GlobalMaxPooling1D()(layers.Conv1D(100, width, activation="relu")(vectors))
+        for width in (3, 4, 5)
+    ]
+    return keras.Model(ids, layers.Dense(classes)(layers.Dropout(0.5)(layers.Concatenate()(pooled))))
+
+
+def keras_step(model: keras.Model) -> Any:
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    return lambda batch: model.train_on_batch(*batch)
+
+
+def torch_text_cnn_step(*, words: int, classes: int) -> Any:
+    import torch
+    from torch import nn
+
+    table, last = nn.Embedding(words, 300), nn.Linear(300, classes)
+    filters = nn.ModuleList(nn.Conv1d(300, 100, width) for width in (3, 4, 5))
+    optimizer = torch.optim.Adam(nn.ModuleList([table, filters, last]).parameters())
+
+    def step(batch: Any) -> None:
+        ids, labels = (torch.as_tensor(part).long() for part in batch)
+        vectors = table(ids).transpose(1, 2)
+        features = torch.cat([layer(vectors).relu().max(dim=2).values for layer in filters], dim=1)
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(last(nn.functional.dropout(features, 0.5)), labels).backward()
+        optimizer.step()
+
+    return step
