@@ -4,7 +4,7 @@
   python -m benchmarks.networks --data=DATA text_cnn
   python -m benchmarks.networks --data=DATA beam
 
-Our training rate is that of a real run, input pipeline and optimiser included. Stock networks get ready arrays.
+Our training rate is a real run's, input pipeline included. Stock networks are given ready arrays.
 """
 
 import argparse

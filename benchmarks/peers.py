@@ -36,7 +36,7 @@ def fasttext_errors(
     *,
     autotune_seconds: int,
 ) -> dict[str, float]:
-    """For each test, the lowest error of three runs: bigrams, subwords and autotune. That flatters fastText."""
+    """For each test, the lowest error of three runs (bigrams, subwords, autotune), which flatters it."""
     numbers = {label: f"__label__{number}" for number, label in enumerate(sorted({*labels, *actual}))}
     lines = [f"{numbers[label]} {_tokens(text)}" for text, label in zip(texts, labels, strict=True)]
     random.Random(0).shuffle(lines)

@@ -19,7 +19,8 @@ from transforms.errors import UserError
 from transforms.settings import about
 
 if TYPE_CHECKING:
-    ModelName = RecipeName = str
+    ModelName = str
+    RecipeName = str
 else:
     ModelName = Literal["auto", *MODELS]
     RecipeName = Literal["default", "paper", *PAPER_DATASETS]
@@ -111,7 +112,7 @@ def gather(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -
 
 
 def resolve(given: Values, chosen: Values | None = None) -> Config:
-    """Each layer overrides the one before: the model's defaults, `chosen` from the data, the recipe, `given`."""
+    """Each overrides the one before: the model's defaults, `chosen` from the data, the recipe, `given`."""
     asked = settings.build(Config, given)
     name = asked.model
     if name == "auto":
@@ -131,6 +132,8 @@ def resolve(given: Values, chosen: Values | None = None) -> Config:
         raise UserError(
             f"--length={config.length} is too short for {name}, which needs {entry.shortest_length}."
         )
+    if config.embeddings == "one_hot" and name != "text_cnn":
+        raise UserError("--embeddings=one_hot is for --model=text_cnn alone.")
     if config.pretrained and not entry.takes_vectors:
         raise UserError(
             f"--model={name} uses no word vectors. Leave out --pretrained, or choose another model."

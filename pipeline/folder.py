@@ -5,7 +5,7 @@ import functools
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Stage:
 
     folder: Path
     fingerprint: str
+    skipped: bool = False
 
 
 @contextlib.contextmanager
@@ -67,7 +68,7 @@ def run_stage(folder: Path, inputs: Any, work: Callable[[Path, Say], object], sa
     ] == stage.fingerprint:
         for line in record["said"]:
             say(line)
-        return stage
+        return replace(stage, skipped=True)
 
     said: list[str] = []
 

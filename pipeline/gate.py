@@ -52,10 +52,8 @@ def is_worse(
 
     new_score, old_score = scores(np.arange(len(texts)))
     resamples = np.random.default_rng(0).integers(len(texts), size=(_RESAMPLES, len(texts)))
-    worse = (
-        old_score - new_score >= SMALLEST_DROP
-        and np.mean([np.less(*scores(rows)) for rows in resamples]) >= 0.975
-    )
+    surely = np.mean([new < old for new, old in map(scores, resamples)]) >= 0.975
+    worse = surely and old_score - new_score >= SMALLEST_DROP
     verdict = "is clearly worse than" if worse else "holds up against"
     say(
         f"The new model {verdict} version {old.name}: {metric} {new_score:.1%} against {old_score:.1%}, "

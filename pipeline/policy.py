@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -41,7 +42,7 @@ def profile(dataset: Dataset) -> Profile:
 
 def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
     """The final config, and what `auto` chose and why. A setting that the user gave always stands."""
-    config, chosen, reasons = resolve(given), {}, []
+    config, chosen, reasons = resolve(given), dict[str, Any](), list[str]()
     if config.model == "hybrid":
         chosen, reasons = _hybrid_settings(data)
     length = config.length or min(
@@ -49,9 +50,10 @@ def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
     )
     config = resolve(given, chosen)
     batch_size = min(config.batch_size, max(_BATCH_CHARACTERS // math.ceil(min(data.mean_length, length)), 4))
-    steps = math.ceil(data.rows / batch_size)
+    steps = config.steps_per_epoch or math.ceil(data.rows / batch_size)
     epochs = max(config.epochs, min(math.ceil(MODELS[config.model].fewest_steps / steps), 100))
-    chosen |= {"batch_size": batch_size, "epochs": epochs}
+    patience = config.patience and max(config.patience, epochs // 3)  # Short epochs are noisy.
+    chosen |= {"batch_size": batch_size, "epochs": epochs, "patience": patience}
     return resolve(given | {"length": length}, chosen), reasons if given.get(
         "model", "auto"
     ) == "auto" else []

@@ -58,7 +58,7 @@ def train(
     side_inputs = _side_inputs(first)
     folder = Path(first.output_dir or "")
     with claim(folder):
-        if not first.folds:
+        if not first.folds or first.fold is not None:
             run = _run(given, folder, (contents, side_inputs), say, on_epoch)
         else:
             run = _cross_validate(given, folder, (contents, side_inputs), say)
@@ -94,9 +94,11 @@ def _run(
     dataset = Dataset(data.folder)
     config, reasons = policy.fit_to_data(given, policy.profile(dataset))
     _check_against_data(config, dataset)
-    # These describe the run before, whose model is about to be replaced. Its versions keep their own scores.
-    for stale in ("metrics.json", "report.html"):
-        (folder / stale).unlink(missing_ok=True)
+    written = folder / "config.toml"
+    if not (data.skipped and written.exists() and written.read_bytes() == config.to_toml()):
+        (folder / "metrics.json").unlink(
+            missing_ok=True
+        )  # It is another run's, whose version keeps its scores.
     _write_config(config, folder)
     if config.stop_after == "ingest":
         return Run(folder, config)
@@ -139,17 +141,17 @@ def _cross_validate(given: Values, folder: Path, inputs: tuple[Any, Any], say: S
             return runs[-1]
         say(f"Fold {fold + 1}/{config.folds}: accuracy {metrics['test']['accuracy']:.1%}")
     test = summary.pooled([run.metrics["test"] for run in runs if run.metrics])
-    run = replace(runs[0], folder=folder, metrics=metrics | {"test": test})
+    run = replace(runs[0], folder=folder, metrics=(metrics or {}) | {"test": test})
     if not config.stop_after:
-        run = _run(given | {"folds": None, "fold": 0, "test_fraction": 0.0}, folder, inputs, say, test=test)
-    run = replace(run, config=replace(run.config, folds=config.folds, stop_after=None))
+        run = _run(given | {"folds": None, "test_fraction": 0.0}, folder, inputs, say, test=test)
+    run = replace(run, config=replace(run.config, folds=config.folds, fold=None))
     _write_config(run.config, folder)
     return run
 
 
 def _ingest(config: Config, folder: Path, contents: Any, say: Say) -> Stage:
     settings = subset(DataSettings, config)
-    inputs = contents, replace(settings, **dict.fromkeys(SOURCES))
+    inputs = contents, replace(settings, input=None, validation_input=None, test_input=None)
     data = run_stage(folder / "data", inputs, lambda scratch, say: ingest(settings, scratch, say=say), say)
     if (data.folder / UNUSABLE_FILE).exists():
         say(f"The unusable rows are listed in {shlex.quote(str(data.folder / UNUSABLE_FILE))}.")

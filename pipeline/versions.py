@@ -15,6 +15,8 @@ from serving.folders import list_versions
 from transforms.dataset import Dataset
 from transforms.files import atomic, read_json, write_json
 
+_OVERRULE = "To publish it anyway, run the same command with --publish=always."
+
 
 @dataclass(frozen=True)
 class Record:
@@ -31,18 +33,14 @@ def publish(run: Path, export: Stage, dataset: Dataset, *, mode: str, metric: st
     if live is not None and (live == newest or mode != "always"):
         write_json(remembered[live] / "version.json", Record(export.fingerprint, published=True))
         if live != newest:
-            say(
-                f"This model is version {live}, but {newest} is in service. To change that, add --publish=always."
-            )
+            say(f"This model is version {live}, but {newest} is in service. {_OVERRULE}")
         return live
     if mode == "never":
         say(f"The model is in {export.folder / 'model'}, and was not published.")
         return None
     if mode == "gated":
         if removed := [number for number in earlier if records[number].published]:
-            say(
-                f"This model was version {removed[0]}, which was removed. To publish it again, add --publish=always."
-            )
+            say(f"This model was version {removed[0]}, which was removed. {_OVERRULE}")
             return None
         if newest is not None:
             keys = run / "versions" / str(newest) / "trained_keys.npy"
@@ -50,9 +48,7 @@ def publish(run: Path, export: Stage, dataset: Dataset, *, mode: str, metric: st
             if gate.is_worse(
                 export.folder / "model", served[newest], dataset, trained_keys=trained, metric=metric, say=say
             ):
-                say(
-                    f"It is kept in {export.folder / 'model'}, but not published. To publish it anyway, add --publish=always."
-                )
+                say(f"It is kept in {export.folder / 'model'}, but not published. {_OVERRULE}")
                 return None
     number = max([0, *served, *remembered]) + 1
     _add_version(run, number, export, dataset)

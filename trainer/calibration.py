@@ -29,17 +29,22 @@ def choose_metric(settings: DecisionSettings, summary: Summary) -> Metric:
     return settings.metric or ("macro_f1" if summary.multi_label or lopsided else "accuracy")
 
 
-def fit(
-    logits: np.ndarray, labels: np.ndarray, summary: Summary, settings: DecisionSettings, *, rebalanced: bool
-) -> tuple[Decision, dict[str, float]]:
-    """From logits `[rows, heads, classes]` and boolean labels: the decision, and its scores on those rows.
+def class_shares(summary: Summary) -> np.ndarray:
+    return (np.array(summary.class_rows) + 0.5) / (summary.rows["train"] + 1)
 
-    `rebalanced` says that training saw all classes as equally likely.
-    """
+
+def prior_logits(summary: Summary) -> np.ndarray:
+    """What is known before a text is read. Networks learn what to add to this."""
+    return (special.logit if summary.multi_label else np.log)(class_shares(summary))
+
+
+def fit(
+    logits: np.ndarray, labels: np.ndarray, summary: Summary, settings: DecisionSettings
+) -> tuple[Decision, dict[str, float]]:
+    """From logits `[rows, heads, classes]` and boolean labels: the decision, and its scores on those rows."""
     metric, multi_label = choose_metric(settings, summary), summary.multi_label
-    shares = (np.array(summary.class_rows) + 0.5) / (summary.rows["train"] + 1)
-    prior = special.logit(shares) if multi_label else np.log(shares)
-    head_weights, bias, loss = _blend(logits, labels, prior, multi_label=multi_label, rebalanced=rebalanced)
+    shares = class_shares(summary)
+    head_weights, bias, loss = _blend(logits, labels, prior_logits(summary), multi_label=multi_label)
     blended = np.einsum("rhc,h->rc", logits, head_weights) + bias
     priority, thresholds = np.ones_like(shares), np.zeros_like(shares)
     if multi_label:
@@ -68,11 +73,11 @@ def fit(
 
 
 def _blend(
-    logits: np.ndarray, labels: np.ndarray, prior: np.ndarray, *, multi_label: bool, rebalanced: bool
+    logits: np.ndarray, labels: np.ndarray, prior: np.ndarray, *, multi_label: bool
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """A weight for each head, the prior and a constant, by likelihood. With one head that is a temperature."""
+    """The likeliest weights for each head, the prior and a constant. One head's is a temperature."""
     heads = logits.shape[1]
-    start = np.array([*[1 / heads] * heads, float(rebalanced), 0.0])
+    start = np.array([*[1 / heads] * heads, 1.0, 0.0])
     offsets = np.stack([prior, np.ones_like(prior)])
     if not multi_label:  # Rows of classes that training never saw say nothing about the scale.
         logits, labels = logits[labels.any(axis=1)], labels[labels.any(axis=1)]

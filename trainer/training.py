@@ -89,14 +89,13 @@ def describe(model: Model, decision: calibration.Decision, history: History) -> 
 
 def _fit_with_validation(job: Job, fit: "Fit", history: History) -> tuple[calibration.Decision, int]:
     settings, network = job.training, fit.model.network
-    rebalanced = "balanced" in (settings.sampling, settings.class_weights)
     validate = _validator(fit.model, job.records, 4 * settings.batch_size)
     best: Any = None
     while not fit.finished:
         loss = fit.run_epoch()
         logits, labels = validate()
-        decision, scores = calibration.fit(logits, labels, job.summary, job.decision, rebalanced=rebalanced)
-        epoch = {
+        decision, scores = calibration.fit(logits, labels, job.summary, job.decision)
+        epoch: dict[str, Any] = {
             "epoch": fit.epoch,
             "step": fit.step,
             "train_loss": loss,
@@ -207,9 +206,12 @@ class Fit:
 def make_step(
     model: Model, stream: Any, settings: TrainingSettings, summary: Summary
 ) -> Callable[[tf.Tensor], tf.Tensor]:
-    """A function that trains on the stream's next batch, at a share of the highest rate, and gives the loss."""
+    """Gives a function from a share of the highest rate to the loss on the stream's next batch."""
     network, optimizer = model.network, Optimizer(model.network, settings)
-    weights = np.ones(len(model.classes), np.float32)
+    prior = calibration.prior_logits(summary).astype(np.float32)
+    if "balanced" in (settings.sampling, settings.class_weights):
+        prior *= 0  # Training sees every class as equally likely.
+    weights: Any = np.ones_like(prior)
     if settings.class_weights == "balanced":
         counts, rows = np.maximum(summary.class_rows, 1).astype(np.float32), summary.rows["train"]
         weights = np.maximum(rows - counts, 1) / counts if model.multi_label else rows / len(counts) / counts
@@ -217,7 +219,7 @@ def make_step(
     def step(factor: tf.Tensor) -> tf.Tensor:
         inputs, labels = next(stream)
         with tf.GradientTape() as tape:
-            logits = network(inputs, training=True)  # [batch, heads, classes]
+            logits = network(inputs, training=True) + prior  # [batch, heads, classes]
             if model.multi_label:
                 losses = tf.nn.weighted_cross_entropy_with_logits(
                     labels[:, None] + tf.zeros_like(logits), logits, weights

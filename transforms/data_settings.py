@@ -55,7 +55,7 @@ class DataSettings(ReadSettings):
     test_fraction: Annotated[Fraction, about("Share of the rows that are held out to test.")] = 0.1
     seed: Annotated[Natural, about("Seed of every random choice.")] = 0
     folds: Annotated[Annotated[int, msgspec.Meta(ge=2)] | None, about("Folds for cross-validation.")] = None
-    fold: Annotated[Natural, about("Which of the folds, counted from 0, is the test split.")] = 0
+    fold: Annotated[Natural | None, about("Runs only this one of the folds, counted from 0.")] = None
     paper_fields: Annotated[
         bool, about("Joins text columns as the paper's code does: unescaped, trimmed and last to first.")
     ] = False
@@ -63,7 +63,7 @@ class DataSettings(ReadSettings):
     def __post_init__(self) -> None:
         if self.validation_fraction + (1 / self.folds if self.folds else self.test_fraction) >= 1:
             raise UserError("--validation_fraction and the test split leave no rows to train on.")
-        if self.fold >= (self.folds or 1):
+        if self.fold is not None and self.fold >= (self.folds or 0):
             raise UserError(f"--fold={self.fold} needs --folds above it: folds are counted from 0.")
         if self.folds and (self.test_input is not None or self.time_column):
             raise UserError(

@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -21,19 +23,16 @@ def unknown_options(runner: str, options: Sequence[str]) -> list[str]:
     parser = argparse.ArgumentParser(
         allow_abbrev=False, add_help=False, exit_on_error=False, conflict_handler="resolve"
     )
+    # Beam's option classes declare two kinds of argument.
+    collector: Any = SimpleNamespace(
+        add_argument=parser.add_argument, add_value_provider_argument=parser.add_argument
+    )
     for kind in PipelineOptions.__subclasses__():
-        kind._add_argparse_args(_Collector(parser))
+        kind._add_argparse_args(collector)
     try:
         return parser.parse_known_args(options)[1]
     except argparse.ArgumentError as error:
         raise UserError(f"Beam's {error}.") from None
-
-
-class _Collector:
-    """Takes both kinds of argument that Beam's option classes declare."""
-
-    def __init__(self, parser: argparse.ArgumentParser) -> None:
-        self.add_argument = self.add_value_provider_argument = parser.add_argument
 
 
 def create_pipeline(runner: str, options: Sequence[str]) -> beam.Pipeline:

@@ -89,9 +89,9 @@ def _convert(name: str, value: Any, value_type: Any, description: About) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
     given = value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if value is not None and holds_several(value_type):
-        value = list(value) if isinstance(value, list | tuple) else [value]
+        value = [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
         if description.commas:
-            value = [part.strip() for item in value for part in str(item).split(",") if part.strip()]
+            value = [part.strip() for item in value for part in item.split(",") if part.strip()]
     # Lax conversion reads "3" as 3, but also "null" as None, so text is taken as it stands.
     is_text = any(isinstance(info, msgspec.inspect.StrType) for info in alternatives(value_type))
     try:

@@ -9,7 +9,6 @@ import numpy as np
 from keras import ops
 
 from trainer.settings import NetworkSettings
-from transforms.errors import UserError
 
 Tensor = Any
 Inputs = dict[str, Any]
@@ -96,23 +95,20 @@ class Table(keras.layers.Layer):
 
 
 class WordInput(keras.layers.Layer):
-    """Kim's variants: a random or pretrained table, trained or frozen, or a trained and a frozen copy added."""
+    """Kim's variants: a random or pretrained table, trained or frozen, or one copy of each, added."""
 
     def __init__(self, problem: Problem, settings: NetworkSettings) -> None:
         super().__init__()
         vectors = problem.fitted.get("vectors")
         kind = settings.embeddings or ("random" if vectors is None else "non_static")
-        if kind == "one_hot":
-            raise UserError("--embeddings=one_hot is for --model=text_cnn alone.")
         self.width = problem.embedding_size if vectors is None else vectors.shape[1]
         spread = 0.25 if settings.initializer == "paper" else 0.05
         start = ops.convert_to_numpy(keras.random.uniform((problem.size, self.width), -spread, spread))
         if kind != "random":
-            if vectors is None:
-                raise UserError(f"--embeddings={kind} needs --pretrained or --learn_vectors.")
-            known = vectors.any(axis=1, keepdims=True)
+            assert vectors is not None  # The config has them learnt if none are given.
+            known = np.asarray(vectors.any(axis=1))
             # Scaled to the spread of the word2vec vectors that Kim's settings were made for.
-            start = np.where(known, vectors * (0.15 / vectors[known[:, 0]].std()), start)
+            start = np.where(known[:, None], vectors * (0.15 / vectors[known].std()), start)
         trained = {"static": [False], "multichannel": [False, True]}.get(kind, [True])
         self.tables = [Table(problem.size, self.width, trainable=trainable) for trainable in trained]
         for table in self.tables:

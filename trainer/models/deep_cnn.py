@@ -61,7 +61,7 @@ class DeepCNN(Network):
             self._start_shallow()
 
     def _start_shallow(self) -> None:
-        """Keeps the signal's scale, and starts the narrow layers near the identity, so learning begins at once."""
+        """Keeps the signal's scale and starts narrow layers near the identity: learning begins at once."""
         for depth, layer in enumerate((*self.convolutions, *self.hidden)):
             shape = layer.kernel.shape
             # One-hot frames light one input for each tap, however large the alphabet is.

@@ -35,7 +35,7 @@ class Hybrid(Network):
         self.pretrained = None
         if "vectors" in fitted:
             vectors = fitted["vectors"]
-            self.pretrained = Table(*vectors.shape, trainable=False)
+            self.pretrained = Table(len(vectors), vectors.shape[1], trainable=False)
             self.pretrained.rows.assign(vectors * (_INPUT_SPREAD / vectors[vectors.any(axis=1)].std()))
             self.pretrained_head = ConvolutionalHead(self, vectors.shape[1])
             self.head_names += ("pretrained ConvNet",)

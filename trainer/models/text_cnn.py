@@ -91,7 +91,7 @@ class TextCNN(Network):
             pooled = [largest(each, inputs)[..., None] for each in responses]
         else:
             pooled = [largest_in_order(each, inputs, k=k, gap=self.gap) for each in responses]
-        # The bias and both activations keep the order, so they can follow the pooling, where there is less to do.
+        # The bias and both activations keep the order, so they can follow the pooling, which is cheaper.
         features = ops.concatenate(pooled, axis=1) + self.bias[:, None]  # [batch, all maps, k]
         features = keras.activations.get(self.settings.activation)(
             ops.reshape(features, (-1, features.shape[1] * k))

@@ -78,7 +78,7 @@ class SpellingEncoding(Encoding):
         return features | ({"pretrained": self._pretrained.look_up(words)} if self._pretrained else {})
 
     def inputs(self, features: Features, *, gap: int, multiple: int) -> dict[str, Any]:
-        """`words` packs the batch's distinct words, numbered from 1; `grams` and `whole` have a row for each."""
+        """`words` numbers the batch's distinct words from 1; `grams` and `whole` have a row for each."""
         lengths = features["word_lengths"]
         points = tf.gather(self._points, features["ids"].values)
         spellings = tf.RaggedTensor.from_row_lengths(

@@ -98,7 +98,7 @@ class WordEncoding(Encoding):
         probe = WordEncoding(self.settings)
         probe.load(fitted)
         ids = probe.encode(tf.constant(next(dataset.tables("train"))["text"].to_pylist()))["ids"]
-        return float(fitted["vectors"].any(axis=1)[ids.values.numpy()].mean())
+        return float(np.take(fitted["vectors"].any(axis=1), ids.values.numpy()).mean())
 
 
 class _Sentences:

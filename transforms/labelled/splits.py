@@ -95,7 +95,7 @@ def _by_hash(
         free = free[np.lexsort((scramble(units[free], settings.seed, f"split {split}"), strata[free]))]
         places, is_first = _places(sizes[free], strata[free])
         if split == TEST and settings.folds:
-            is_taken = (places * settings.folds).astype(np.int32) == settings.fold
+            is_taken = (places * settings.folds).astype(np.int32) == (settings.fold or 0)
         else:  # Each class is scored on one text at least, if that text is not most of the class.
             is_taken = (places < share) | (is_first & (places < 0.25))
         splits[free[is_taken]] = split

@@ -1,0 +1,9 @@
+from hypothesis import settings
+
+from transforms.runtime import load_beam, load_tensorflow
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+load_tensorflow()
+load_beam()

@@ -1,0 +1,142 @@
+"""Runs from Python: kinds of data, re-runs, versions and the gate."""
+
+import random
+import shutil
+
+import numpy as np
+import pytest
+
+import pipeline
+from pipeline.folder import claim
+from serving import Classifier
+from serving.card import ModelCard
+from serving.check import ExportCheck
+from serving.export import export
+from tests.examples import FILLERS, KEYWORDS, labelled, text_about, write_csv
+from tests.transforms.test_vectors import write_model
+from trainer import calibration
+from trainer.model import Blueprint, Model
+from trainer.predictor import Predictor
+from trainer.settings import NetworkSettings
+from transforms.encoding_settings import EncodingSettings
+from transforms.errors import UserError
+
+
+def train(tmp_path, rows, **settings):
+    source = write_csv(tmp_path / "train.csv", rows)
+    return pipeline.train(
+        **{"input": source, "output_dir": tmp_path / "run", "model": "bow_tfidf", "epochs": 15} | settings
+    )
+
+
+def test_multi_label_data_with_pretrained_word_pieces(tmp_path):
+    draws = random.Random(0)
+    topics = [draws.sample(list(KEYWORDS), draws.randint(0, 2)) for _ in range(400)]
+    rows = [(text_about(each, draws), ";".join(each)) for each in topics]
+    pieces = write_model(tmp_path / "pieces", ["[UNK]", *FILLERS, *sum(KEYWORDS.values(), [])])
+    run = train(tmp_path, rows, model="auto", label_separator=";", pretrained=pieces, epochs=5, refit=False)
+    classifier = Classifier.load(run.folder)
+    answers = classifier.predict(["the apple hammer was big mango chisel", "some very old new"])
+    assert [sorted(answer.accepted) for answer in answers] == [["fruit", "tool"], []]
+    assert run.metrics["test"]["macro_f1"] > 0.95 and classifier.card.label_separator == ";"
+
+
+@pytest.mark.parametrize("weights", ["none", "balanced"])
+def test_one_per_cent_of_positives_are_found(tmp_path, weights):
+    rows = labelled(2970, topics=["fruit"]) + labelled(30, topics=["tool"])
+    run = train(tmp_path, rows, class_weights=weights, epochs=3, stop_after="evaluate")
+    assert run.metrics["metric"] == "macro_f1" and run.metrics["test"]["by_class"]["tool"]["recall"] == 1
+
+
+def test_a_precision_target_trades_coverage(tmp_path, capsys):
+    draws = random.Random(0)
+    unclear = [(text_about([], draws), draws.choice(list(KEYWORDS))) for _ in range(900)]
+    test = train(
+        tmp_path, labelled(1200) + unclear, target_precision=0.95, epochs=4, stop_after="evaluate"
+    ).metrics["test"]
+    assert test["accuracy"] < 0.8 and test["accepted_precision"] > 0.92 and 0.45 < test["coverage"] < 0.7
+    assert f"It answers {test['coverage']:.1%}" in capsys.readouterr().out
+
+
+def test_the_end_of_a_long_document_counts(tmp_path):
+    rows = [("and so on " * 500 + text, label) for text, label in labelled(90)]
+    run = train(tmp_path, rows, stop_after="evaluate")
+    assert run.config.length > 5000 and run.metrics["test"]["accuracy"] == 1
+
+
+def test_folds_test_every_row_once_and_publish_a_model(tmp_path):
+    run = train(tmp_path, labelled(90), folds=3)
+    assert run.metrics["test"]["rows"] == 90 and len(run.metrics["test"]["fold_accuracies"]) == 3
+    assert Classifier.load(run.folder).card.scores["accuracy"] == run.metrics["test"]["accuracy"] > 0.9
+
+
+def test_a_second_run_redoes_only_what_changed(tmp_path):
+    def stamps(rows, **settings):
+        train(tmp_path, rows, stop_after="train", **settings)
+        return np.array(
+            [
+                (tmp_path / "run" / name / "stage.json").stat().st_mtime_ns
+                for name in ("data", "records", "model")
+            ]
+        )
+
+    first, same = stamps(labelled(60)), stamps(labelled(60))
+    other_rate, other_data = stamps(labelled(60), dropout=0.2), stamps(labelled(60, seed=1), dropout=0.2)
+    assert (first == same).all() and (same == other_rate).tolist() == [True, True, False]
+    assert (other_rate != other_data).all()
+
+
+def test_versions_and_the_gate(tmp_path, capsys):
+    good = labelled(600)
+    test = write_csv(tmp_path / "test.csv", good[::4] + labelled(90, seed=5))
+    assert train(tmp_path, good).version == train(tmp_path, good).version == 1
+
+    draws = random.Random(0)
+    spoilt = [(text, draws.choice([*KEYWORDS, "other"])) for text, _ in labelled(600, seed=1)]
+    assert train(tmp_path, spoilt, test_input=test).version is None
+    said = capsys.readouterr().out
+    assert (
+        "clearly worse" in said
+        and "--publish=always" in said
+        and 'New classes since version 1: "other"' in said
+    )
+    assert (
+        int(said.split(" rows that neither")[0].split()[-1]) < 130
+    )  # Not the 150 that version 1 mostly saw.
+    assert train(tmp_path, spoilt, test_input=test, publish="always").version == 2
+
+    shutil.rmtree(tmp_path / "run/serving/2")
+    assert train(tmp_path, spoilt, test_input=test).version is None
+    assert "was removed" in capsys.readouterr().out
+    assert train(tmp_path, good + labelled(90, seed=2)).version == 3
+    assert sorted(path.name for path in (tmp_path / "run/serving").iterdir()) == ["1", "3"]
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with claim(tmp_path / "run"), pytest.raises(UserError, match="Another run"):
+        train(tmp_path, labelled(60))
+
+
+def test_a_loss_that_blows_up_stops_the_run(tmp_path):
+    with pytest.raises(UserError, match="Lower --learning_rate"):
+        train(tmp_path, labelled(60), model="text_cnn", optimizer="sgd", learning_rate=1e12)
+    assert not (tmp_path / "run/model").exists()
+
+
+def test_the_check_catches_an_export_that_differs(tmp_path):
+    blueprint = Blueprint(
+        name="bow",
+        classes=["a", "b"],
+        multi_label=False,
+        encoding=EncodingSettings(length=9),
+        network=NetworkSettings(),
+        fitted={"ngrams": np.arange(3)},
+    )
+    decision = calibration.Decision(
+        head_weights=[1.0], bias=[0.0, 0.0], priority=[1.0, 1.0], thresholds=[0.0, 0.0]
+    )
+    predictor = Predictor(Model(blueprint), decision)
+    with ExportCheck() as check, pytest.raises(UserError, match="scores that differ"):
+        export(predictor, ModelCard(model="bow", classes=["a", "b"]), tmp_path / "model")
+        predictor.model.network.bias.assign([0.0, 0.1])
+        check.verify(tmp_path / "model", predictor, ["a text"])
