@@ -1,6 +1,7 @@
 """The one config behind flags, TOML files and Python keywords."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ else:
 SAMPLE = Path(__file__).with_name("sample")
 SOURCES = ("input", "validation_input", "test_input")
 PATHS = (*SOURCES, "thesaurus", "pretrained", "output_dir")
+_OF_ONE_CALL = ("stop_after", "publish", "quiet")
+_IN_MEMORY = "<given in memory>"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,40 +78,56 @@ class Config(
         DecisionSettings.__post_init__(self)
 
     def values(self) -> Values:
-        """What can be written down. Data given in memory cannot."""
+        """What can be written down. Data given in memory leaves only a mark."""
         values = {name: getattr(self, name) for name in settings.declarations(Config)}
         return {
-            name: value
+            name: _IN_MEMORY if name in SOURCES and not isinstance(value, str) else value
             for name, value in values.items()
-            if value is not None and (name not in SOURCES or isinstance(value, str))
+            if value is not None
         }
+
+    def model_values(self) -> Values:
+        """What shapes the model, without paths or Beam's options, which can hold names and secrets."""
+        left_out = (*PATHS, *_OF_ONE_CALL, "runner", "beam_options")
+        return {name: value for name, value in self.values().items() if name not in left_out}
 
     def to_toml(self) -> bytes:
         """A file that repeats the run from any working directory, through all of its stages."""
-        values = {
-            name: value
-            for name, value in self.values().items()
-            if name not in ("stop_after", "publish", "quiet")
-        }
-        for name in PATHS:
-            if (
-                name in values
-                and "://" not in values[name]
-                and (name != "pretrained" or Path(values[name]).exists())
-            ):
+        values = {name: value for name, value in self.values().items() if name not in _OF_ONE_CALL}
+        for name in values.keys() & PATHS:
+            is_hub_name = name == "pretrained" and not Path(values[name]).exists()
+            if not (is_hub_name or "://" in values[name] or values[name] == _IN_MEMORY):
                 values[name] = os.path.abspath(values[name])
         return msgspec.toml.encode(values)
 
 
 def gather(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Values:
     """The settings that the user gave: keywords over the file. With no input, the bundled sample."""
-    given = (_read_toml(Path(config)) if config else {}) | {
-        name: value for name, value in keywords.items() if value is not None
-    }
-    if given.get("input") is None:
-        sample = {"input": SAMPLE / "support_messages.csv", "thesaurus": SAMPLE / "thesaurus.dat"}
-        given = {"augment": ("thesaurus", "typos")} | sample | given
-    return given
+    written = _read_toml(Path(config).expanduser()) if config else {}
+    given = written | {name: value for name, value in keywords.items() if value is not None}
+    is_resolved = written.keys() >= {"model", "recipe", "optimizer", "initializer", "alphabet"}
+    for name in ("model", "recipe"):
+        if is_resolved and given[name] != written[name]:
+            raise UserError(
+                f"{config} has every setting of --{name}={written[name]}, so --{name} cannot change."
+            )
+    for name in given.keys() & PATHS:
+        if isinstance(given[name], str | os.PathLike):
+            given[name] = os.path.expanduser(given[name])
+            if given[name] == _IN_MEMORY:
+                raise UserError(f"The run of {config} took its {name} from memory. Give it again.")
+    if "input" in given:
+        return given
+    if given.keys() & SOURCES:
+        raise UserError("Set --input to the labelled texts to train on.")
+    sample = {"input": SAMPLE / "support_messages.csv"}
+    if "augment" not in given:
+        given["augment"] = ("thesaurus", "typos")
+    return (
+        sample
+        | ({"thesaurus": SAMPLE / "thesaurus.dat"} if "thesaurus" in str(given["augment"]) else {})
+        | given
+    )
 
 
 def resolve(given: Values, chosen: Values | None = None) -> Config:
@@ -132,19 +151,31 @@ def resolve(given: Values, chosen: Values | None = None) -> Config:
         raise UserError(
             f"--length={config.length} is too short for {name}, which needs {entry.shortest_length}."
         )
-    if config.embeddings == "one_hot" and name != "text_cnn":
-        raise UserError("--embeddings=one_hot is for --model=text_cnn alone.")
-    if config.pretrained and not entry.takes_vectors:
-        raise UserError(
-            f"--model={name} uses no word vectors. Leave out --pretrained, or choose another model."
-        )
+    _refuse_unused(config, given)
     return config
 
 
+def _refuse_unused(config: Config, given: Values) -> None:
+    """A setting that would change nothing is a mistake worth hearing of."""
+    reads = MODELS[config.model].reads
+    for name in given:
+        users = [model for model, entry in MODELS.items() if name in entry.reads]
+        if users and name not in reads and getattr(config, name) != getattr(Config, name):
+            raise UserError(f"--model={config.model} does not use --{name}. It is for {', '.join(users)}.")
+    if config.embeddings == "one_hot" and config.model != "text_cnn":
+        raise UserError("--embeddings=one_hot is for --model=text_cnn alone.")
+    if config.thesaurus and "thesaurus" not in config.augment:
+        raise UserError("--thesaurus is used only with --augment=thesaurus.")
+
+
 def _default_folder(config: Config) -> str:
-    source = config.input if isinstance(config.input, str) else "data"
-    name = "".join(letter for letter in Path(source).name.split(".")[0] if letter.isalnum() or letter in "-_")
-    return f"runs/{name or 'data'}-{config.model}"
+    parts = ["data"]
+    if isinstance(config.input, str):
+        source = Path(config.input).absolute()
+        stem = source.name.split(".")[0]
+        # Many data sets have a train.csv, and only their folders tell them apart.
+        parts = [source.parent.name, stem] if stem.lower() in ("train", "data", "all", "*") else [stem]
+    return "runs/" + "-".join(filter(None, (re.sub(r"[^\w-]", "", part) for part in [*parts, config.model])))
 
 
 def _read_toml(path: Path) -> Values:

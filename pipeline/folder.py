@@ -13,13 +13,12 @@ import filelock
 
 from transforms.errors import UserError
 from transforms.files import atomic, read_json, write_json
+from transforms.progress import Say
 
 FORMAT_VERSION = 1
 MARKER = "charwise.json"
 _LOCK = ".lock"
 _STAGE_FILE = "stage.json"
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)

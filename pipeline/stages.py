@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.config import PATHS, Config
-from pipeline.folder import Say, Stage, digest, run_stage
+from pipeline.config import Config
+from pipeline.folder import Stage, digest, run_stage
 from serving.card import ModelCard
 from serving.check import ExportCheck
 from serving.export import export
@@ -23,6 +23,7 @@ from transforms.dataset import Dataset
 from transforms.encoding_settings import AugmentationSettings, EncodingSettings
 from transforms.encodings.base import read_fitted
 from transforms.files import read_json, write_json
+from transforms.progress import Say
 from transforms.records import Records
 from transforms.runtime import load_beam
 from transforms.settings import subset
@@ -74,7 +75,9 @@ class Stages:
             beam_transforms.fit_encoding(task, dataset, say)
             beam_transforms.write_records(task, dataset, passes=passes)
 
-        inputs = self.data.fingerprint, self.side_inputs, encoding, settings, augmentation, passes
+        # The contents of the thesaurus and the vectors count, and not their paths.
+        pathless = replace(settings, pretrained=None), replace(augmentation, thesaurus=None)
+        inputs = self.data.fingerprint, self.side_inputs, encoding, pathless, passes
         return run_stage(self.folder / "records", inputs, work, self.say)
 
     @functools.cached_property
@@ -169,7 +172,7 @@ class Stages:
 
         return run_stage(self.folder / "evaluation", self.train.fingerprint, work, self.say)
 
-    def export(self, metrics: dict[str, Any]) -> Stage:
+    def export(self, metrics: dict[str, Any], data_fingerprint: str) -> Stage:
         """The folder holds `model`, a SavedModel that has passed its check."""
         config, summary = self.config, self.summary
         separator = config.label_separator if summary.multi_label else None
@@ -185,16 +188,13 @@ class Stages:
                 for name, value in (metrics["test"] or {}).items()
                 if isinstance(value, int | float)
             },
-            data_fingerprint=self.data.fingerprint,
+            data_fingerprint=data_fingerprint,
+            config=config.model_values(),
         )
 
         def work(folder: Path, say: Say) -> None:
-            # Paths and Beam's options can hold names and secrets that an export should not carry.
-            shared = {
-                name: value for name, value in config.values().items() if name not in (*PATHS, "beam_options")
-            }
             with ExportCheck() as check:
-                export(self.predictor, replace(card, config=shared), folder / "model")
+                export(self.predictor, card, folder / "model")
                 samples = next(evaluation.split_batches(self.dataset, "train"))["text"][:_CHECKED_TEXTS]
                 difference = check.verify(folder / "model", self.predictor, samples.to_pylist())
             write_json(folder / "check.json", {"largest_score_difference": difference})

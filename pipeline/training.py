@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from pipeline import policy, summary
 from pipeline.config import SOURCES, Config, gather, resolve
-from pipeline.folder import Say, Stage, claim, run_stage
+from pipeline.folder import Stage, claim, digest, run_stage
 from pipeline.recipes import PAPER_DATASETS
 from trainer.models.table import Values
 from transforms import audit, sources, thesaurus, vectors
@@ -23,6 +23,7 @@ from transforms.errors import UserError
 from transforms.files import atomic, read_json, write_json
 from transforms.ingest import ingest
 from transforms.labelled.findings import UNUSABLE_FILE
+from transforms.progress import Say
 from transforms.runtime import load_beam, load_tensorflow
 from transforms.settings import declarations, subset, unknown_setting
 
@@ -61,7 +62,7 @@ def train(
         if not first.folds or first.fold is not None:
             run = _run(given, folder, (contents, side_inputs), say, on_epoch)
         else:
-            run = _cross_validate(given, folder, (contents, side_inputs), say)
+            run = _cross_validate(given, folder, (contents, side_inputs), say, on_epoch)
         if run.metrics:
             write_json(folder / "metrics.json", run.metrics)
     for line in summary.closing_lines(run.metrics, folder, run.version):
@@ -123,27 +124,33 @@ def _run(
     metrics = read_json(stages.evaluate.folder / "metrics.json") | ({"test": test} if test else {})
     if config.stop_after == "evaluate":
         return Run(folder, config, metrics)
+    export = stages.export(metrics, data_fingerprint=digest(inputs[0]))
+    request = digest(inputs, config.model_values())
     version = versions.publish(
-        folder, stages.export(metrics), dataset, mode=config.publish, metric=metrics["metric"], say=say
+        folder, export, request, dataset, mode=config.publish, metric=metrics["metric"], say=say
     )
     return Run(folder, config, metrics, version)
 
 
-def _cross_validate(given: Values, folder: Path, inputs: tuple[Any, Any], say: Say) -> Run:
+def _cross_validate(
+    given: Values, folder: Path, inputs: tuple[Any, Any], say: Say, on_epoch: OnEpoch | None
+) -> Run:
     """Scores a model for each fold, then trains the one to publish with no rows kept for testing."""
     config, runs = resolve(given), []
     for fold in range(config.folds or 0):
         fold_folder = folder / "folds" / str(fold)
         with claim(fold_folder):
             values = given | {"fold": fold, "stop_after": config.stop_after or "evaluate"}
-            runs.append(_run(values, fold_folder, inputs, say if fold == 0 else printer(quiet=True)))
+            runs.append(
+                _run(values, fold_folder, inputs, say if fold == 0 else printer(quiet=True), on_epoch)
+            )
         if (metrics := runs[-1].metrics) is None:
             return runs[-1]
         say(f"Fold {fold + 1}/{config.folds}: accuracy {metrics['test']['accuracy']:.1%}")
     test = summary.pooled([run.metrics["test"] for run in runs if run.metrics])
     run = replace(runs[0], folder=folder, metrics=(metrics or {}) | {"test": test})
     if not config.stop_after:
-        run = _run(given | {"folds": None, "test_fraction": 0.0}, folder, inputs, say, test=test)
+        run = _run(given | {"folds": None, "test_fraction": 0.0}, folder, inputs, say, on_epoch, test)
     run = replace(run, config=replace(run.config, folds=config.folds, fold=None))
     _write_config(run.config, folder)
     return run
@@ -192,6 +199,13 @@ def _check_against_data(config: Config, dataset: Dataset) -> None:
     config.targets_by_class(found.classes)
     if config.target_precision and not found.rows["validation"]:
         raise UserError("--target_precision needs validation rows. Raise --validation_fraction.")
+    if config.sampling == "balanced" and sum(found.class_rows) > 200 * len(found.classes) * min(
+        found.class_rows
+    ):
+        raise UserError(
+            f"A class has only {min(found.class_rows)} of {found.rows['train']:,} training rows, too few for "
+            "balanced batches. Give --sampling=shuffled --class_weights=balanced."
+        )
     expected = PAPER_DATASETS.get(config.recipe)
     if expected and not config.label_map and expected.classes != len(found.classes):
         raise UserError(

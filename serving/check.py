@@ -18,7 +18,7 @@ TEXT_OPS = {
     "CaseFoldUTF8",
     "NormalizeUTF8",
     "TFText>WhitespaceTokenizeWithOffsetsV2",
-    "TFText>FastWordpieceTokenizeWithOffsets",
+    "FastWordpieceTokenizeWithOffsets",
 }
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _AWKWARD_TEXTS = [

@@ -10,10 +10,8 @@ import tensorflow as tf
 
 
 class Board:
-    def __init__(self, folder: Path | None) -> None:
-        self._writer = (
-            tf.summary.create_file_writer(str(folder)) if folder else tf.summary.create_noop_writer()
-        )
+    def __init__(self, folder: Path) -> None:
+        self._writer = tf.summary.create_file_writer(str(folder))
 
     def scalars(self, group: str, values: Mapping[str, float], step: int) -> None:
         with self._writer.as_default():

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from transforms.errors import UserError
-from transforms.settings import Count, Fraction, Natural, NonNegative, Positive, about
+import msgspec
 
+from transforms.errors import UserError
+from transforms.settings import Count, Fraction, Natural, NonNegative, Positive, Seeded, about
+
+Widths = Annotated[tuple[Count, ...], msgspec.Meta(min_length=1)]
 Metric = Literal["accuracy", "macro_f1", "balanced_accuracy", "micro_f1"]
 
 
@@ -17,7 +20,7 @@ class NetworkSettings:
         Literal["random", "static", "non_static", "multichannel", "one_hot"] | None,
         about("Word input. By default non_static where there are vectors, else random."),
     ] = None
-    widths: Annotated[tuple[Count, ...], about("Filter widths of text_cnn and hybrid.", commas=True)] = (
+    widths: Annotated[Widths, about("Filter widths of text_cnn and hybrid.", commas=True)] = (
         3,
         4,
         5,
@@ -34,10 +37,10 @@ class NetworkSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings:
+class TrainingSettings(Seeded):
     epochs: Annotated[Count, about("Most epochs. One is a pass over the data, or --steps_per_epoch.")] = 10
     steps_per_epoch: Annotated[Natural, about("Batches in an epoch; 0 is one pass.")] = 0
-    max_steps: Annotated[Count | None, about("Most batches in all.")] = None
+    max_steps: Annotated[Count | None, about("Most batches in one fit.")] = None
     time_budget: Annotated[Positive | None, about("Seconds of training; the schedule fits itself in.")] = None
     patience: Annotated[Natural, about("Stop after so many epochs without gain; 0 is never.")] = 3
     keep_best: Annotated[bool, about("End with the best epoch's weights, not the last one's.")] = True
@@ -65,7 +68,6 @@ class TrainingSettings:
         Literal["auto", "float32", "bfloat16"],
         about("Of training; auto is mixed bfloat16 where that is faster."),
     ] = "auto"
-    seed: Annotated[Natural, about("Seed of every random choice.")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)

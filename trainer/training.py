@@ -47,12 +47,13 @@ class History:
     examples: int = 0
     seconds: float = 0.0  # In training steps alone.
     mixed_precision: bool = False
+    refitted: bool = False
 
 
 def train(job: Job) -> tuple[Model, calibration.Decision, History]:
     settings = job.training
     history = History(metric=calibration.choose_metric(job.decision, job.summary))
-    refit = settings.refit and job.summary.rows["validation"] > 0
+    refit = history.refitted = settings.refit and job.summary.rows["validation"] > 0
     if refit and settings.time_budget:
         settings = replace(settings, time_budget=settings.time_budget / 2)
 
@@ -71,12 +72,14 @@ def train(job: Job) -> tuple[Model, calibration.Decision, History]:
 def describe(model: Model, decision: calibration.Decision, history: History) -> list[str]:
     """What validation decided, where a user would want to know."""
     lines, names = [], model.network.head_names
-    if len(names) > 1:
+    if len(names) > 1 and history.validation:
         weights = np.array(decision.head_weights)
         shares = ", ".join(
             f"{name} {share:.0%}" for name, share in zip(names, weights / weights.sum(), strict=True)
         )
         lines.append(f"Blend, by the validation rows: {shares}.")
+    if history.refitted:
+        lines.append("The last fit was on the training and validation rows together.")
     if len(set(decision.priority)) > 1:
         lines.append(f"Rare classes are favoured in the ranking, for a better {history.metric}.")
     if unmet := [name for name, level in zip(model.classes, decision.thresholds, strict=True) if level > 1]:
@@ -90,7 +93,7 @@ def describe(model: Model, decision: calibration.Decision, history: History) -> 
 def _fit_with_validation(job: Job, fit: "Fit", history: History) -> tuple[calibration.Decision, int]:
     settings, network = job.training, fit.model.network
     validate = _validator(fit.model, job.records, 4 * settings.batch_size)
-    best: Any = None
+    best_rank, best_epoch = None, 0
     while not fit.finished:
         loss = fit.run_epoch()
         logits, labels = validate()
@@ -107,16 +110,18 @@ def _fit_with_validation(job: Job, fit: "Fit", history: History) -> tuple[calibr
         if len(labels):
             fit.bar.set_postfix_str(f"validation {history.metric} {scores[history.metric]:.1%}")
         rank = scores[history.metric], -scores["loss"]
-        if best is None or rank >= best[0] or not settings.keep_best or not len(labels):
-            best = rank, decision, fit.epoch, network.get_weights() if settings.keep_best else None
+        if best_rank is None or rank >= best_rank or not len(labels):
+            best_rank, best_epoch = rank, fit.epoch
+        if best_epoch == fit.epoch or not settings.keep_best:
+            kept = decision, fit.epoch, network.get_weights() if settings.keep_best else None
             history.validation = epoch["validation"]
-        elif settings.patience and fit.epoch - best[2] >= settings.patience:
+        if settings.patience and fit.epoch - best_epoch >= settings.patience:
             break
     fit.bar.close()
-    _, decision, best_epoch, weights = best
-    if best_epoch != fit.epoch:
+    decision, kept_epoch, weights = kept
+    if kept_epoch != fit.epoch:
         network.set_weights(weights)
-    return decision, best_epoch
+    return decision, kept_epoch
 
 
 def _validator(

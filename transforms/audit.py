@@ -47,7 +47,6 @@ class Audit:
     duplicate_rows: int  # Not counting the first of each text.
     conflicting_texts: int
     conflicts: list[Conflict]  # Some examples.
-    validation_rows_in_test: int
     length_percentiles: dict[str, int]  # "0" is the shortest text and "100" the longest.
     length_histogram: list[LengthBin]
     length: int | None
@@ -81,7 +80,6 @@ def audit(
                 characters[: len(counts)] += counts
     all_lengths, all_keys = np.concatenate(lengths), np.concatenate(keys)
     duplicates, conflicting = _find_repeats(all_keys, np.concatenate(label_sums))
-    _, validation, test = np.split(all_keys, np.cumsum([summary.rows.get(split, 0) for split in SPLITS[:2]]))
     share_outside, outside = _outside(characters, alphabet or "")
     train = summary.rows.get("train", 0)
     findings = dataset.folder / FINDINGS_FILE
@@ -95,7 +93,6 @@ def audit(
         duplicate_rows=duplicates,
         conflicting_texts=len(conflicting),
         conflicts=_show_conflicts(dataset, conflicting[:EXAMPLES], keys, names),
-        validation_rows_in_test=int(is_among(validation, test).sum()),
         length_percentiles={
             str(rank): round(value)
             for rank, value in zip(PERCENTILES, np.percentile(all_lengths, PERCENTILES), strict=True)
@@ -140,9 +137,6 @@ def describe(audit: Audit) -> list[str]:
                 f"such as {listed([example.text])} ({listed(example.labels)})."
             )
         lines.append(line)
-    if audit.validation_rows_in_test:
-        rows = counted(audit.validation_rows_in_test, "validation row")
-        lines.append(f"The test split shares the text of {rows}, which flatters the test score.")
     if audit.share_outside_alphabet >= NOTABLE_SHARE:
         examples = " ".join(filter(str.isprintable, audit.characters_outside_alphabet))[:15]
         lines.append(

@@ -36,7 +36,7 @@ from transforms.encodings.base import (
 )
 from transforms.errors import UserError
 from transforms.files import atomic
-from transforms.progress import watching_files
+from transforms.progress import Say, watching_files
 from transforms.runners import create_pipeline
 
 _SHARDS_PER_PARTITION = 4
@@ -69,7 +69,7 @@ class Task:
             raise UserError(f"Beam's workers did not write to {self.folder}. They must share that folder.")
 
 
-def fit_encoding(task: Task, dataset: Dataset, say: Callable[[str], None]) -> None:
+def fit_encoding(task: Task, dataset: Dataset, say: Say) -> None:
     """Counts on the training split alone, and writes fitted.npz."""
     encoding = load_encoding(task.encoding, task.settings)
     limits, counts = encoding.limits(), {}

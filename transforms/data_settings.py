@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from transforms.errors import UserError
-from transforms.settings import Count, Fraction, Natural, about
+from transforms.settings import Count, Fraction, Natural, Seeded, about
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class ReadSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings(ReadSettings):
+class DataSettings(ReadSettings, Seeded):
     input: Annotated[Any, about("Labelled texts: a file, a glob, a folder per class or tfds://NAME.")] = None
     validation_input: Annotated[Any, about("Validation texts. Split off --input if not given.")] = None
     test_input: Annotated[Any, about("Test texts. Split off --input if not given.")] = None
@@ -53,7 +53,6 @@ class DataSettings(ReadSettings):
     slice_column: Annotated[str | None, about("Reports scores for each value of this column.")] = None
     validation_fraction: Annotated[Fraction, about("Share of the rows that are held out to validate.")] = 0.1
     test_fraction: Annotated[Fraction, about("Share of the rows that are held out to test.")] = 0.1
-    seed: Annotated[Natural, about("Seed of every random choice.")] = 0
     folds: Annotated[Annotated[int, msgspec.Meta(ge=2)] | None, about("Folds for cross-validation.")] = None
     fold: Annotated[Natural | None, about("Runs only this one of the folds, counted from 0.")] = None
     paper_fields: Annotated[

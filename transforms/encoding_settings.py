@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from transforms.settings import Count, Fraction, Natural, about
+from transforms.settings import Count, Fraction, Seeded, about
 
 LONGEST_LENGTH = 100_000
 Length = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_LENGTH)]
+
+# Scripts that put no spaces between words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 
 # The paper's 70 slots. The hyphen stands twice, as it did for the published results.
 PAPER_ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789-,;.!?:'\"/\\|_@#$%^&*~`+-=<>()[]{}\n"
@@ -55,14 +58,13 @@ class EncodingSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AugmentationSettings:
+class AugmentationSettings(Seeded):
     augment: Annotated[
         tuple[Literal["thesaurus", "typos", "none"], ...], about("Vary the training texts.", commas=True)
     ] = ()
     thesaurus: Annotated[str | None, about("A mythes .dat file; by default the system's English one.")] = None
     typo_rate: Annotated[Fraction, about("Share of letters misspelt, in half of the texts.")] = 0.1
     augment_passes: Annotated[Count, about("Passes with draws of their own; later ones repeat them.")] = 8
-    seed: Annotated[Natural, about("Seeds splits, draws and weights.")] = 0
 
     @property
     def varies(self) -> bool:

@@ -4,7 +4,6 @@ ingest(DataSettings(input="tickets.csv"), folder, say=print)
 """
 
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,11 +32,10 @@ from transforms.labelled.splits import (
     class_counts,
 )
 from transforms.labelled.wording import counted, listed
+from transforms.progress import Say
 from transforms.sources.cells import fold
 from transforms.sources.opening import open_table
 from transforms.sources.table import Table
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -150,6 +148,10 @@ def _check(
     if TRAIN not in splits:
         raise UserError(
             f"Every text of {name} is also a test or validation text, so none is left to train on."
+        )
+    if VALIDATION in tables and VALIDATION not in splits:
+        raise UserError(
+            f"Every text of {tables[VALIDATION].name} is also a test text. Leave out --validation_input."
         )
     if len(classes) < 2:
         found = f"only the class {listed(classes)}" if classes else "no class"

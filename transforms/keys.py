@@ -43,14 +43,13 @@ def without_unknown(ids: tf.RaggedTensor) -> tf.RaggedTensor:
 
 
 class Vocabulary(tf.Module):
-    """Numbers keys from 1, or as `ids` says. Any other key is 0."""
+    """Numbers keys from 1. Any other key is 0."""
 
-    def __init__(self, keys: np.ndarray, ids: np.ndarray | None = None) -> None:
+    def __init__(self, keys: np.ndarray) -> None:
         super().__init__()
-        ids = np.arange(1, len(keys) + 1) if ids is None else ids
-        self.size = int(ids.max(initial=0)) + 1
+        self.size = len(keys) + 1
         # A table cannot be empty, so one key more stands for "unknown".
-        entries = np.append(keys, np.iinfo(np.int64).min), np.append(ids, 0).astype(np.int32)
+        entries = np.append(np.iinfo(np.int64).min, keys), np.arange(self.size, dtype=np.int32)
         self._table = tf.lookup.StaticHashTable(
             tf.lookup.KeyValueTensorInitializer(*entries), default_value=0
         )

@@ -1,11 +1,13 @@
-"""Progress bars with the time left. They show only on a terminal, and vanish when done."""
+"""What the user sees of a run. Bars show only on a terminal, and vanish when done."""
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tqdm import tqdm
+
+Say = Callable[[str], None]  # Takes a line for the user.
 
 
 def progress_bar(title: str, *, total: float, shown: bool = True) -> tqdm:

@@ -15,6 +15,8 @@ _RUNNERS = {
     "directrunner": "FnApiRunner",
     "daskrunner": "apache_beam.runners.dask.dask_runner.DaskRunner",
 }
+# Elsewhere these would be slips for our own flags.
+_DATAFLOW_ONLY = ("--label", "--labels", "--network")
 
 
 def unknown_options(runner: str, options: Sequence[str]) -> list[str]:
@@ -30,9 +32,11 @@ def unknown_options(runner: str, options: Sequence[str]) -> list[str]:
     for kind in PipelineOptions.__subclasses__():
         kind._add_argparse_args(collector)
     try:
-        return parser.parse_known_args(options)[1]
+        unknown = parser.parse_known_args(options)[1]
     except argparse.ArgumentError as error:
         raise UserError(f"Beam's {error}.") from None
+    mistaken = [option for option in options if option.split("=")[0] in _DATAFLOW_ONLY]
+    return unknown if "dataflow" in runner.lower() else unknown + mistaken
 
 
 def create_pipeline(runner: str, options: Sequence[str]) -> beam.Pipeline:

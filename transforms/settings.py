@@ -38,6 +38,11 @@ def about(help: str, *, commas: bool = False) -> About:
     return About(help, commas)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Seeded:
+    seed: Annotated[Annotated[int, msgspec.Meta(ge=0, lt=2**31)], about("Seed of every random choice.")] = 0
+
+
 def declarations(kind: type) -> dict[str, tuple[Any, About]]:
     """Each setting's type and help, by name."""
     hints = typing.get_type_hints(kind, include_extras=True)

@@ -4,12 +4,10 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text as tf_text
 
-from transforms.encoding_settings import EncodingSettings
+from transforms.encoding_settings import UNSPACED, EncodingSettings
 from transforms.errors import import_extra
 
-# Scripts that put no spaces between words.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_STANDS_ALONE = rf"[^\pL\pN\pM ]|[{_UNSPACED}]"
+_STANDS_ALONE = rf"[^\pL\pN\pM ]|[{UNSPACED}]"
 _ODD_SPACING = r"[\x00-\x20\x{85}\x{2028}\x{2029}]{2,}|[\x00-\x1f\x{85}\x{2028}\x{2029}]"
 _INVISIBLE = r"[\p{Cf}\x{34f}\x{fe00}-\x{fe0f}]"
 # Normalising is the dear step, so huge texts are first cut to this many bytes for each character read.

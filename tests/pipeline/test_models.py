@@ -22,7 +22,7 @@ SETTINGS = {
     "char_cnn_large": LARGE | {"steps_per_epoch": 50, "batch_size": 12},
     "word_cnn_small": DEEP
     | {"embedding_size": 16, "augment": "thesaurus", "thesaurus": "pipeline/sample/thesaurus.dat"},
-    "word_cnn_large": LARGE | {"embedding_size": 16},
+    "word_cnn_large": LARGE | {"embedding_size": 16, "table_learning_rate": 0.3},
     "lstm": {"embedding_size": 16, "learning_rate": 0.005},
     "bag_of_means": {"embedding_size": 16, "min_texts": 2},
 }

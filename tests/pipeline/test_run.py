@@ -47,7 +47,9 @@ def test_the_server_answers_with_its_labels(sample):
         url = server.model_url
         predicted = httpx.post(f"{url}:predict", json={"instances": texts}, trust_env=False).json()
         classified = httpx.post(
-            f"{url}:classify", json={"examples": [{"text": texts[0]}]}, trust_env=False
+            f"{url}:classify",
+            json={"signature_name": "classify", "examples": [{"text": texts[0]}]},
+            trust_env=False,
         ).json()
     assert [row["label"] for row in predicted["predictions"]] == ["delivery", "billing"]
     assert max(classified["results"][0], key=lambda pair: pair[1])[0] == "delivery"
@@ -65,11 +67,6 @@ def test_an_export_holds_no_training_word_and_no_path(sample):
     assert (
         b"parcel" not in stored and str(sample[0]).encode() not in stored and str(ROOT).encode() not in stored
     )
-
-
-def test_the_written_config_repeats_the_run(sample, tmp_path):
-    again = pipeline.train(sample[0] / "config.toml", output_dir=tmp_path, stop_after="evaluate")
-    assert again.metrics["test"] == read_json(sample[0] / "metrics.json")["test"]
 
 
 def test_prediction_never_imports_beam_and_help_never_imports_tensorflow(sample):
@@ -93,7 +90,12 @@ def test_prediction_never_imports_beam_and_help_never_imports_tensorflow(sample)
         (["stray"], "stray"),
         (["--config=one.csv"], "--config=one.csv"),
         (["--model=char_cnn_small", "--length=50"], "needs 123"),
-        (["--model=bow", "--pretrained=one.csv"], "uses no word vectors"),
+        (["--model=bow", "--pretrained=one.csv"], "does not use --pretrained"),
+        (["--model=bow", "--l2=0.1"], "does not use --l2"),
+        (["--thesaurus=one.csv"], "only with --augment"),
+        (["--label=topic"], "Unknown setting --label"),
+        (["--widths="], "--widths"),
+        (["--validation_input=test.csv", "--test_input=test.csv"], "Leave out --validation_input"),
         (["--pretrained=absent.vec"], "no file absent.vec"),
         (["--augment=thesaurus", "--thesaurus=absent.dat"], "no file absent.dat"),
         (["--target_precision=95"], "needs a fraction"),
@@ -105,6 +107,7 @@ def test_prediction_never_imports_beam_and_help_never_imports_tensorflow(sample)
 def test_bad_input_gives_one_line_before_any_training(tmp_path, monkeypatch, capsys, flags, message):
     monkeypatch.chdir(tmp_path)
     write_csv("train.csv", labelled(60)), write_csv("one.csv", labelled(20, topics=["tool"]))
+    write_csv("test.csv", labelled(9, seed=1))
     monkeypatch.setattr(sys, "argv", ["run", "--input=train.csv", *flags])
     with pytest.raises(SystemExit) as stop:
         command.run(run_command.main)

@@ -20,6 +20,7 @@ from trainer.predictor import Predictor
 from trainer.settings import NetworkSettings
 from transforms.encoding_settings import EncodingSettings
 from transforms.errors import UserError
+from transforms.files import read_json
 
 
 def train(tmp_path, rows, **settings):
@@ -69,6 +70,10 @@ def test_folds_test_every_row_once_and_publish_a_model(tmp_path):
     assert run.metrics["test"]["rows"] == 90 and len(run.metrics["test"]["fold_accuracies"]) == 3
     assert Classifier.load(run.folder).card.scores["accuracy"] == run.metrics["test"]["accuracy"] > 0.9
 
+    # That version has seen every row, so the gate goes by the scores on record.
+    rows = [(text, list(KEYWORDS)[row % 3]) for row, (text, _) in enumerate(labelled(90))]
+    assert train(tmp_path, rows).version is None
+
 
 def test_a_second_run_redoes_only_what_changed(tmp_path):
     def stamps(rows, **settings):
@@ -84,6 +89,31 @@ def test_a_second_run_redoes_only_what_changed(tmp_path):
     other_rate, other_data = stamps(labelled(60), dropout=0.2), stamps(labelled(60, seed=1), dropout=0.2)
     assert (first == same).all() and (same == other_rate).tolist() == [True, True, False]
     assert (other_rate != other_data).all()
+
+
+def test_the_written_config_repeats_the_run(tmp_path):
+    small = {"embedding_size": 8, "maps": 8, "epochs": 2, "refit": False}
+    first = train(tmp_path, labelled(90), model="auto", stop_after="train", **small)
+    again = pipeline.train(first.folder / "config.toml", output_dir=tmp_path / "again", stop_after="train")
+    weights = [list(np.load(run.folder / "model/weights.npz").values()) for run in (first, again)]
+    assert all(map(np.array_equal, *weights))
+    with pytest.raises(UserError, match="--model cannot change"):
+        pipeline.train(first.folder / "config.toml", model="bow")
+
+
+def test_data_from_memory_is_never_swapped_for_the_sample(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pipeline.train(input=labelled(60), output_dir="~/run", stop_after="audit")
+    with pytest.raises(UserError, match="from memory"):
+        pipeline.train(tmp_path / "run/config.toml")
+
+
+def test_validation_rows_that_are_test_texts_are_left_out(tmp_path):
+    held_out = labelled(30, seed=1)
+    run = train(
+        tmp_path, labelled(60), validation_input=held_out, test_input=held_out[::3], stop_after="audit"
+    )
+    assert read_json(run.folder / "audit.json")["rows"] == {"train": 60, "validation": 20, "test": 10}
 
 
 def test_versions_and_the_gate(tmp_path, capsys):

@@ -16,9 +16,14 @@ class Entry:
     defaults: Values  # Settings that differ from the dataclasses' own.
     paper: Values  # What --recipe=paper changes in those.
     shortest_length: int = 1
-    takes_vectors: bool = True
+    reads: tuple[str, ...]  # Of the settings that only some models have.
     fewest_steps: int = 0  # Unless --epochs is given, small data gets more passes to reach this.
 
+
+_CHARACTERS = ("alphabet", "alphabet_characters")
+_VECTORS = ("pretrained", "learn_vectors", "embedding_size", "vocabulary_size")
+_WORDS = (*_VECTORS, "embeddings")
+_LAST_LAYER = ("l2", "max_norm", "weight_decay")
 
 _CREPE: Values = {
     "initializer": "paper",
@@ -48,12 +53,14 @@ def _deep(size: str, *, words: bool) -> Entry:
         | ({"batch_size": 256} if size == "large" else {}),
         paper=_CREPE | quantization,
         shortest_length=SHORTEST_DEEP_LENGTH,
-        takes_vectors=words,
+        reads=(*_LAST_LAYER, "initializer", *(_WORDS if words else _CHARACTERS)),
         fewest_steps=200,
     )
 
 
-def _linear(encoding: str, *, idf: bool = False, **defaults: Any) -> Entry:
+def _linear(
+    encoding: str, *, idf: bool = False, reads: tuple[str, ...] = ("ngram_order",), **defaults: Any
+) -> Entry:
     return Entry(
         encoding=encoding,
         network="linear:Linear",
@@ -66,7 +73,7 @@ def _linear(encoding: str, *, idf: bool = False, **defaults: Any) -> Entry:
         }
         | defaults,
         paper={"feature_scaling": "largest" if idf else "none", "table_learning_rate": 0.03 if idf else 0.01},
-        takes_vectors="Cluster" in encoding,
+        reads=("feature_scaling", "vocabulary_size", *reads),
         fewest_steps=300,
     )
 
@@ -81,6 +88,7 @@ MODELS = {
     "text_cnn": Entry(
         encoding="words:WordEncoding",
         network="text_cnn:TextCNN",
+        reads=(*_LAST_LAYER, *_WORDS, "initializer", "widths", "maps", "activation", "k_max"),
         defaults={"epochs": 3, "learning_rate": 2e-3, "table_learning_rate": 0.05},
         paper={
             "initializer": "paper",
@@ -98,6 +106,7 @@ MODELS = {
     "lstm": Entry(
         encoding="words:WordEncoding",
         network="lstm:LSTM",
+        reads=(*_LAST_LAYER, *_WORDS, "initializer"),
         defaults={"length": 1014, "epochs": 2, "clip_norm": 5.0, "sampling": "by_length", "dropout": 0.3},
         paper=_CREPE | {"dropout": 0.0, "weight_decay": 0.0, "embeddings": "static"},
         fewest_steps=200,
@@ -106,10 +115,22 @@ MODELS = {
     "bow_tfidf": _linear("bags:NgramEncoding", idf=True),
     "ngrams": _linear("bags:NgramEncoding", **_NGRAMS),
     "ngrams_tfidf": _linear("bags:NgramEncoding", idf=True, **_NGRAMS),
-    "bag_of_means": _linear("bags:ClusterEncoding", min_texts=6, vocabulary_size=500_000),
+    "bag_of_means": _linear(
+        "bags:ClusterEncoding", reads=(*_VECTORS, "centres"), min_texts=6, vocabulary_size=500_000
+    ),
     "hybrid": Entry(
         encoding="spelling:SpellingEncoding",
         network="hybrid:Hybrid",
+        reads=(
+            *_LAST_LAYER,
+            *_CHARACTERS,
+            "pretrained",
+            "embedding_size",
+            "vocabulary_size",
+            "ngram_order",
+            "widths",
+            "maps",
+        ),
         defaults={
             "ngram_order": 2,
             "vocabulary_size": 300_000,

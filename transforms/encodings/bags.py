@@ -10,7 +10,7 @@ from transforms import keys
 from transforms.encoding_settings import EncodingSettings
 from transforms.encodings.base import Encoding, Features, FitContext, Fitted, Limit
 from transforms.encodings.words import WordEncoding
-from transforms.errors import import_extra
+from transforms.errors import UserError, import_extra
 from transforms.packing import pack
 
 
@@ -66,6 +66,8 @@ class ClusterEncoding(BagEncoding):
         fitted = dict(self._words.fit(context))
         table = fitted.pop("vectors")
         known = table.any(axis=1)
+        if not known.any():
+            raise UserError(f"No word stands in {self.settings.min_texts} training texts. Lower --min_texts.")
         count = min(self.settings.centres, len(np.unique(table[known], axis=0)))
         means = import_extra("sklearn.cluster", extra="vectors").KMeans(
             count, init="random", n_init=1, max_iter=20, random_state=context.seed

@@ -1,7 +1,7 @@
 """What every encoding is: things to count, a fit on the counts, and raw strings to ids."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import tensorflow as tf
 from transforms.dataset import Dataset
 from transforms.encoding_settings import EncodingSettings
 from transforms.packing import pack
+from transforms.progress import Say
 from transforms.text import Cleaner
 
 Features = dict[str, tf.RaggedTensor]
@@ -37,7 +38,7 @@ class FitContext:
     counts: dict[str, Counts]
     dataset: Dataset
     seed: int
-    say: Callable[[str], None]
+    say: Say
 
     def inverse_frequencies(self, name: str) -> np.ndarray:
         """log(texts / texts with the key), by id; id 0 is the unknown key."""

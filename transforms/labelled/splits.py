@@ -26,7 +26,7 @@ def assign(
 ) -> np.ndarray:
     """Carves the splits that were not `given` out of the rows that are given as TRAIN."""
     splits = given.copy()
-    _leave_out_overlap(splits, rows["key"], movable=given == TRAIN)
+    _leave_out_overlap(splits, rows["key"])
     pool = np.flatnonzero(splits == TRAIN)
     if not len(pool):
         return splits
@@ -42,7 +42,7 @@ def assign(
         _keep_classes_in_training(splits, pool, units, numbers, label_sets, classes)
     # Groups and times outrank texts, so a text may now stand on both sides.
     if settings.group_column or settings.time_column:
-        _leave_out_overlap(splits, rows["key"], movable=given == TRAIN)
+        _leave_out_overlap(splits, rows["key"])
     if settings.rows_per_class:
         is_training = splits[pool] == TRAIN
         training, strata = pool[is_training], strata[is_training]
@@ -52,11 +52,10 @@ def assign(
     return splits
 
 
-def _leave_out_overlap(splits: np.ndarray, keys: np.ndarray, movable: np.ndarray) -> None:
+def _leave_out_overlap(splits: np.ndarray, keys: np.ndarray) -> None:
+    """A text stays in the last split that has it. Validation rows count too: a last fit trains on them."""
     for split in (TEST, VALIDATION):
-        splits[movable & (splits >= TRAIN) & (splits < split) & is_among(keys, keys[splits == split])] = (
-            OVERLAP
-        )
+        splits[(splits >= TRAIN) & (splits < split) & is_among(keys, keys[splits == split])] = OVERLAP
 
 
 def is_among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
