@@ -38,9 +38,9 @@ def serialize(features: Features) -> tf.Tensor:
         entries.append(
             _message("tensorflow.Features.FeatureEntry", key=tf.fill(tf.shape(feature), name), value=feature)
         )
-    # Joining encoded messages merges their repeated fields.
-    joined = tf.strings.join([_message("tensorflow.Features", feature=entry) for entry in entries])
-    return _message("tensorflow.Example", features=joined)
+    return _message(
+        "tensorflow.Example", features=_message("tensorflow.Features", feature=tf.stack(entries, axis=1))
+    )
 
 
 def parse(records: tf.Tensor, names: Sequence[str]) -> Features:
@@ -51,10 +51,13 @@ def parse(records: tf.Tensor, names: Sequence[str]) -> Features:
 
 
 def _message(kind: str, **fields: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
-    """A message for each row. A field is one value a row, or a ragged list of them."""
+    """A message for each row. A field is `[rows]`, or `[rows, values]` if it is repeated."""
     sizes, values = [], []
     for field in fields.values():
-        ragged = isinstance(field, tf.RaggedTensor)
-        sizes.append(tf.cast(field.row_lengths(), tf.int32) if ragged else tf.ones_like(field, tf.int32))
-        values.append(field.to_tensor() if ragged else field[:, None])
+        if isinstance(field, tf.RaggedTensor):
+            sizes.append(tf.cast(field.row_lengths(), tf.int32))
+            values.append(field.to_tensor())
+        else:
+            values.append(field if field.shape.rank == 2 else field[:, None])
+            sizes.append(tf.fill(tf.shape(field)[:1], tf.shape(values[-1])[1]))
     return tf.io.encode_proto(tf.stack(sizes, axis=1), values, list(fields), kind)

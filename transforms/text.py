@@ -25,7 +25,7 @@ class Cleaner:
         settings = self.settings
         texts = self._cut(tf.strings.strip(texts), settings.length * _BYTES_PER_CHARACTER, "BYTE")
         if settings.normalize or settings.romanize:
-            texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+            texts = _valid_utf8(texts)
         if self._spellings is not None:
             texts = self._romanize(texts)
         if not settings.normalize:
@@ -40,8 +40,21 @@ class Cleaner:
         return self._cut(texts, settings.length, "UTF8_CHAR")
 
     def characters(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """Code points of cleaned texts, or bytes where they are not normalised."""
-        return tf.strings.unicode_decode(self(texts), "UTF-8" if self.settings.normalize else "ISO-8859-1")
+        return self.spell(self(texts))
+
+    def spell(self, strings: tf.Tensor) -> tf.RaggedTensor:
+        """Code points, or bytes where texts are not normalised."""
+        points = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(strings), tf.uint8), tf.int32)
+        splits = tf.pad(tf.cumsum(tf.cast(tf.strings.length(strings), tf.int64)), [[1, 0]])
+
+        def decoded() -> tuple[tf.Tensor, tf.Tensor]:
+            characters = tf.strings.unicode_decode(strings, "UTF-8")
+            return characters.values, characters.row_splits
+
+        as_bytes = points, splits
+        if self.settings.normalize:  # Decoding is slow, and ASCII needs none.
+            points, splits = tf.cond(tf.reduce_max(points) < 128, lambda: as_bytes, decoded)
+        return tf.RaggedTensor.from_row_splits(points, splits, validate=False)
 
     def words(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Runs of letters and digits. Punctuation, emoji and characters of unspaced scripts stand alone."""
@@ -64,6 +77,13 @@ class Cleaner:
         spelt = tf.where(spelt == "", characters.values, spelt)
         joined = tf.strings.reduce_join(characters.with_values(spelt), axis=1)
         return tf.strings.strip(tf.strings.regex_replace(joined, "  +", " "))
+
+
+def _valid_utf8(texts: tf.Tensor) -> tf.Tensor:
+    """Replaces invalid bytes. Transcoding is slow, so ASCII texts are spared it."""
+    is_ascii = tf.strings.regex_full_match(texts, r"[\x00-\x7f]*")
+    others = tf.strings.unicode_transcode(tf.where(is_ascii, "", texts), "UTF-8", "UTF-8", errors="replace")
+    return tf.where(is_ascii, texts, others)
 
 
 def _pinyin_spellings() -> np.ndarray:

@@ -46,5 +46,7 @@ class CharacterEncoding(Encoding):
         points = self.cleaner.characters(texts[::-1])
         splits = points.row_splits[-1] - points.row_splits[::-1]
         return {
-            "ids": tf.RaggedTensor.from_row_splits(self.alphabet(points.values)[::-1], splits, validate=False)
+            "ids": tf.RaggedTensor.from_row_splits(
+                tf.reverse(self.alphabet(points.values), [0]), splits, validate=False
+            )
         }

@@ -43,7 +43,7 @@ class SpellingEncoding(Encoding):
 
     def keys(self, texts: tf.Tensor) -> Features:
         words = self.cleaner.words(texts)
-        points = tf.cast(self._spell(words.values), tf.int64)
+        points = tf.cast(self.cleaner.spell(words.values), tf.int64)
         distinct, grams, places = _distinct_words(points)
         word_keys = words.with_values(tf.gather(distinct, places))
         found = {
@@ -72,7 +72,7 @@ class SpellingEncoding(Encoding):
 
     def encode(self, texts: tf.Tensor) -> Features:
         words = self.cleaner.words(texts)
-        points = self._spell(words.values)
+        points = self.cleaner.spell(words.values)
         ids = words.with_values(points.with_values(self._characters.alphabet(points.values))).merge_dims(1, 2)
         features = {"ids": ids, "word_lengths": words.with_values(tf.cast(points.row_lengths(), tf.int32))}
         return features | ({"pretrained": self._pretrained.look_up(words)} if self._pretrained else {})
@@ -104,9 +104,6 @@ class SpellingEncoding(Encoding):
         """Whether any word has a known n-gram."""
         words = inputs["word_counts"]
         return super().recognised(words | {"ids": tf.gather(inputs["grams"]["lengths"], words["ids"])})
-
-    def _spell(self, words: tf.Tensor) -> tf.RaggedTensor:
-        return tf.strings.unicode_decode(words, "UTF-8" if self.settings.normalize else "ISO-8859-1")
 
     def _phrase_keys(self, word_keys: tf.RaggedTensor) -> tf.RaggedTensor:
         return keys.of_ngrams(_between(word_keys, *_TEXT_EDGES), longest=self.settings.ngram_order)
