@@ -90,13 +90,5 @@ def multi_label(flags: argparse.Namespace) -> None:
     )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (ngrams, default, multi_label)}
-    parser = common.parser(__doc__)
-    parser.add_argument("part", choices=parts)
-    flags = parser.parse_args()
-    parts[flags.part](flags)
-
-
 if __name__ == "__main__":
-    main()
+    common.run_part(__doc__, ngrams, default, multi_label)

@@ -5,13 +5,12 @@ python -m benchmarks.batch_prediction RUN [RUN ...] --input=test.csv --rows=5000
 
 import resource
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.common import seconds
 from serving.classifier import read_card
 from serving.folders import find_export
 from serving.predict import predict_file
@@ -21,12 +20,6 @@ from transforms.data_settings import ReadSettings
 from transforms.runtime import load_tensorflow
 
 BATCH_SIZES = (128, 512, 2048)
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def file_rate(export: Path, texts: list[str], rows: int) -> float:

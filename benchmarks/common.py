@@ -28,6 +28,14 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return made
 
 
+def run_part(description: str | None, *parts: Callable[[argparse.Namespace], None]) -> None:
+    """Runs the one of `parts` that the command line names."""
+    by_name, made = {part.__name__: part for part in parts}, parser(description)
+    made.add_argument("part", choices=by_name)
+    flags = made.parse_args()
+    by_name[flags.part](flags)
+
+
 def names(text: str) -> list[str]:
     return [name for name in text.split(",") if name]
 

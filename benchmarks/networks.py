@@ -97,32 +97,30 @@ def beam(flags: argparse.Namespace) -> None:
     settings = EncodingSettings(alphabet="paper", length=LENGTH)
     task = beam_transforms.Task("characters:CharacterEncoding", settings, AugmentationSettings(), folder)
     beam_transforms.fit_encoding(task, dataset, print)
-    ours = min(
-        common.seconds(lambda: beam_transforms.write_records(task, dataset, passes=1)) for _ in range(3)
-    )
-    theirs = min(
-        common.seconds(lambda: write_records(dataset, run.folder / "rows", LENGTH)) for _ in range(3)
-    )
+
+    def compare(title: str, rows: int, *, tries: int) -> None:
+        ours = min(
+            common.seconds(lambda: beam_transforms.write_records(task, dataset, passes=1))
+            for _ in range(tries)
+        )
+        theirs = min(
+            common.seconds(lambda: write_records(dataset, run.folder / "rows", LENGTH)) for _ in range(tries)
+        )
+        common.row(title, rows / ours, rows / theirs, theirs / ours)
 
     def contents(files: list[str] | list[Path]) -> list[Any]:
-        parsed = records.parse(
-            next(iter(tf.data.TFRecordDataset(list(map(str, files))).batch(10**6))), ["ids", "labels"]
-        )
+        stored = next(iter(tf.data.TFRecordDataset(list(map(str, files))).batch(10**6)))
+        parsed = records.parse(stored, ["ids", "labels"])
         return sorted(zip(parsed["ids"].to_list(), parsed["labels"].to_list(), strict=True))
 
-    same = contents(records.Records(folder).files("train")) == contents(list(run.folder.glob("rows-*")))
-    rows = dataset.summary.rows["train"]
-    common.row("Beam stage on ag_news", "Ours", "Row at a time", "Ratio", "Same records")
-    common.row("Texts a second", rows / ours, rows / theirs, theirs / ours, same)
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (char_cnn, text_cnn, beam)}
-    parser = common.parser(__doc__)
-    parser.add_argument("part", choices=parts)
-    flags = parser.parse_args()
-    parts[flags.part](flags)
+    common.row("Beam stage", "Ours", "Row at a time", "Ratio")
+    compare("ag_news", dataset.summary.rows["train"], tries=3)
+    assert contents(records.Records(folder).files("train")) == contents(list(run.folder.glob("rows-*")))
+    for shard in dataset.shards("train"):  # So that Beam's start-up counts for less.
+        for copy in range(7):
+            shutil.copy(shard, shard.with_stem(f"{shard.stem}-{copy}"))
+    compare("ag_news eight times over", 8 * dataset.summary.rows["train"], tries=1)
 
 
 if __name__ == "__main__":
-    main()
+    common.run_part(__doc__, char_cnn, text_cnn, beam)

@@ -1,4 +1,4 @@
-"""Our results beside those of Zhang, Zhao and LeCun (2015) and of Kim (2014). Default recipes throughout.
+"""Our results beside those of Zhang, Zhao and LeCun (2015) and of Kim (2014).
 
 python -m benchmarks.papers --data=DATA ag_news [--only=bow,lstm]
 python -m benchmarks.papers --data=DATA kim [--only=random] [--folds=0]
@@ -66,7 +66,7 @@ def pinyin(flags: argparse.Namespace) -> None:
     common.row("Error on thucnews", "Characters", "Pinyin")
     for model in flags.only or ("char_cnn_small", "ngrams_tfidf"):
         # Titles are short, so this length cuts none, even spelt out.
-        settings = {"model": model, "length": 204}
+        settings = {"model": model, "length": 204} | ({"epochs": 1} if "cnn" in model else {})
         found = [
             accuracy(flags, "thucnews", f"{model}-{how}", romanize=how, **settings)
             for how in (None, "pinyin")

@@ -15,6 +15,7 @@ from serving.check import ExportCheck
 from serving.export import export
 from trainer import calibration, evaluation, training
 from trainer.board import Board
+from trainer.fit import History, Job
 from trainer.model import Blueprint, Model
 from trainer.models.table import MODELS
 from trainer.predictor import Predictor
@@ -105,7 +106,7 @@ class Stages:
 
             shutil.rmtree(self.board_folder, ignore_errors=True)  # The curves of a run that was cut short.
             with Board(self.board_folder) as board:
-                job = training.Job(
+                job = Job(
                     blueprint=self.blueprint,
                     records=Records(self.transform.folder),
                     summary=self.summary,
@@ -143,7 +144,7 @@ class Stages:
     @functools.cached_property
     def evaluate(self) -> Stage:
         def work(folder: Path, say: Say) -> None:
-            history, summary = read_json(self.train.folder / "history.json", training.History), self.summary
+            history, summary = read_json(self.train.folder / "history.json", History), self.summary
             test = None
             if summary.rows["test"]:
                 test = evaluation.evaluate(self.predictor, self.dataset, progress_bars=not self.config.quiet)

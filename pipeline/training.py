@@ -11,21 +11,19 @@ from typing import Any
 
 from tqdm import tqdm
 
-from pipeline import policy, summary
+from pipeline import checks, policy, summary
 from pipeline.config import SOURCES, Config, gather, resolve
 from pipeline.folder import Stage, claim, digest, run_stage
-from pipeline.recipes import PAPER_DATASETS
 from trainer.models.table import Values
 from transforms import audit, sources, thesaurus, vectors
 from transforms.data_settings import DataSettings
 from transforms.dataset import Dataset
-from transforms.errors import UserError
 from transforms.files import atomic, read_json, write_json
 from transforms.ingest import ingest
 from transforms.labelled.findings import UNUSABLE_FILE
 from transforms.progress import Say
-from transforms.runtime import load_beam, load_tensorflow
-from transforms.settings import declarations, subset, unknown_setting
+from transforms.runtime import load_tensorflow
+from transforms.settings import subset
 
 OnEpoch = Callable[[dict[str, Any]], None]
 
@@ -51,7 +49,7 @@ def train(
     given = gather(config, settings)
     first = resolve(given)
     say = printer(first.quiet)
-    _check_beam_options(first)
+    checks.check_beam_options(first)
     contents = [
         sources.fingerprint(source) if (source := getattr(first, name)) is not None else None
         for name in SOURCES
@@ -94,12 +92,11 @@ def _run(
     data = _ingest(config, folder, inputs[0], say)
     dataset = Dataset(data.folder)
     config, reasons = policy.fit_to_data(given, policy.profile(dataset))
-    _check_against_data(config, dataset)
+    checks.check_against_data(config, dataset.summary)
     written = folder / "config.toml"
     if not (data.skipped and written.exists() and written.read_bytes() == config.to_toml()):
-        (folder / "metrics.json").unlink(
-            missing_ok=True
-        )  # It is another run's, whose version keeps its scores.
+        # The scores are another run's, whose version keeps them.
+        (folder / "metrics.json").unlink(missing_ok=True)
     _write_config(config, folder)
     if config.stop_after == "ingest":
         return Run(folder, config)
@@ -180,34 +177,3 @@ def _side_inputs(config: Config) -> list[str]:
         with path.open("rb") as file:
             fingerprints.append(hashlib.file_digest(file, "sha256").hexdigest())
     return fingerprints
-
-
-def _check_beam_options(config: Config) -> None:
-    if config.beam_options or config.runner != Config.runner:
-        load_beam()
-        from transforms.runners import unknown_options
-
-        if unknown := unknown_options(config.runner, config.beam_options):
-            name = unknown[0].split("=")[0]
-            if not name.startswith("--"):
-                raise UserError(f"Cannot place {name!r}. Flags look like --input=train.csv; see --help.")
-            raise UserError(unknown_setting(name[2:], [*declarations(Config), "config"]))
-
-
-def _check_against_data(config: Config, dataset: Dataset) -> None:
-    found = dataset.summary
-    config.targets_by_class(found.classes)
-    if config.target_precision and not found.rows["validation"]:
-        raise UserError("--target_precision needs validation rows. Raise --validation_fraction.")
-    if config.sampling == "balanced" and sum(found.class_rows) > 200 * len(found.classes) * min(
-        found.class_rows
-    ):
-        raise UserError(
-            f"A class has only {min(found.class_rows)} of {found.rows['train']:,} training rows, too few for "
-            "balanced batches. Give --sampling=shuffled --class_weights=balanced."
-        )
-    expected = PAPER_DATASETS.get(config.recipe)
-    if expected and not config.label_map and expected.classes != len(found.classes):
-        raise UserError(
-            f"--recipe={config.recipe} is for {expected.classes} classes; the input has {len(found.classes)}."
-        )

@@ -83,7 +83,9 @@ def _read_records(path: Path, encoding: str) -> Iterator[Records]:
                 malformed.append(Unusable(str(path), number, "not a JSON object", line))
         yield records, malformed
     if last_line_is_broken:
-        raise UserError(f"{path} seems cut short: its last line is not a whole JSON object.")
+        raise UserError(
+            f"{path} seems cut short or mistyped: its last line is not a whole, valid JSON object."
+        )
 
 
 def _open_lines(path: Path, encoding: str) -> Table:
