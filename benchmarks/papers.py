@@ -55,6 +55,8 @@ def kim(flags: argparse.Namespace) -> None:
                 "embeddings": variant,
                 "pretrained": None if variant == "random" else PRETRAINED,
             }
+            # Kim kept case for TREC alone. Our pretrained table has none to keep.
+            settings["case_sensitive"] = name == "trec" and variant == "random"
             if name in CROSS_VALIDATED:
                 source = flags.data / name / CROSS_VALIDATED[name]
                 settings |= {"input": source, "test_input": None, "folds": flags.folds or None}

@@ -1,5 +1,6 @@
 """Records to batches of a network's inputs and multi-hot labels, through tf.data."""
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -53,7 +54,10 @@ def _parsed(model: Model, batches: tf.data.Dataset) -> tf.data.Dataset:
         labels = tf.math.unsorted_segment_sum(hot, features["labels"].value_rowids(), tf.size(batch))
         return model.inputs(features), labels
 
-    return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE).prefetch(4)
+    # The tuner's thread can outlive an endless stream, and then keeps Python from exiting.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return batches.map(parse, num_parallel_calls=os.cpu_count()).prefetch(4).with_options(options)
 
 
 def _balanced(rows: tf.data.Dataset, class_rows: Sequence[int], seed: int) -> tf.data.Dataset:

@@ -64,7 +64,7 @@ class Fit:
         ]
         self.model.network.adapt(batches.in_order(self.model, passes[0], batch_size=8 * settings.batch_size))
         dataset = batches.for_training(self.model, passes, settings, class_rows=job.summary.class_rows)
-        self._step = make_step(self.model, iter(dataset), settings, job.summary)
+        self._stream, self._step = iter(dataset), make_step(self.model, settings, job.summary)
 
         rows = sum(job.summary.rows[split] for split in splits)
         self.epoch_steps = settings.steps_per_epoch or math.ceil(rows / settings.batch_size)
@@ -72,6 +72,11 @@ class Fit:
         self.step = self.epoch = 0
         self._started = math.inf  # Set after the first step, which mostly builds the graph.
         self.bar = progress_bar(name, total=1.0, shown=job.progress_bars)
+
+    def close(self) -> None:
+        """Stops the input threads now, and not whenever the collector comes by."""
+        self._stream = None
+        self.bar.close()
 
     @property
     def finished(self) -> bool:
@@ -93,7 +98,7 @@ class Fit:
         started, losses = time.perf_counter(), list[float]()
         while not losses or (len(losses) < count and not self.finished):
             factor = rate_factor(self.settings, progress=self._progress(self.step + 0.5), epoch=self.epoch)
-            losses.append(float(self._step(tf.constant(factor, tf.float32))))
+            losses.append(float(self._step(self._stream, tf.constant(factor, tf.float32))))
             self.step += 1
             if not math.isfinite(losses[-1]):
                 raise UserError(f"The loss became {losses[-1]} at step {self.step}. Lower --learning_rate.")
@@ -114,10 +119,8 @@ class Fit:
         return losses
 
 
-def make_step(
-    model: Model, stream: Any, settings: TrainingSettings, summary: Summary
-) -> Callable[[tf.Tensor], tf.Tensor]:
-    """Gives a function from a share of the highest rate to the loss on the stream's next batch."""
+def make_step(model: Model, settings: TrainingSettings, summary: Summary) -> Callable[..., tf.Tensor]:
+    """Gives a function that trains on a stream's next batch, at a share of the highest rate."""
     network, optimizer = model.network, Optimizer(model.network, settings)
     prior = calibration.prior_logits(summary).astype(np.float32)
     if "balanced" in (settings.sampling, settings.class_weights):
@@ -127,7 +130,7 @@ def make_step(
         counts, rows = np.maximum(summary.class_rows, 1).astype(np.float32), summary.rows["train"]
         weights = np.maximum(rows - counts, 1) / counts if model.multi_label else rows / len(counts) / counts
 
-    def step(factor: tf.Tensor) -> tf.Tensor:
+    def step(stream: Any, factor: tf.Tensor) -> tf.Tensor:
         inputs, labels = next(stream)
         with tf.GradientTape() as tape:
             logits = network(inputs, training=True) + prior  # [batch, heads, classes]

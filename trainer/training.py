@@ -29,7 +29,7 @@ def train(job: Job) -> tuple[Model, calibration.Decision, History]:
         fit = Fit(job, settings, history, splits=("train", "validation"), name="Last fit")
         while fit.epoch < best_epoch and not fit.finished:
             fit.run_epoch()
-    fit.bar.close()
+    fit.close()
     history.mixed_precision = fit.model.mixed_precision
     return fit.model, decision, history
 
@@ -82,7 +82,7 @@ def _fit_with_validation(job: Job, fit: Fit, history: History) -> tuple[calibrat
             history.validation = epoch["validation"]
         if settings.patience and fit.epoch - best_epoch >= settings.patience:
             break
-    fit.bar.close()
+    fit.close()
     decision, kept_epoch, weights = kept
     if kept_epoch != fit.epoch:
         network.set_weights(weights)
