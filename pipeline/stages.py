@@ -184,6 +184,7 @@ class Stages:
             label_separator=separator if separator not in (None, "none") else "|",
             text_columns=summary.text_columns,
             paper_fields=config.paper_fields,
+            batch_scale=MODELS[config.model].batch_scale,
             scores={
                 name: value
                 for name, value in (metrics["test"] or {}).items()

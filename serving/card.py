@@ -16,6 +16,7 @@ class ModelCard:
     label_separator: str = "|"  # Between the labels of one answer in a prediction file.
     text_columns: list[str] = field(default_factory=list)
     paper_fields: bool = False  # Whether columns are joined as the paper's code joins them.
+    batch_scale: int = 1  # How many times the usual batch suits it, for bulk prediction.
     scores: dict[str, Any] = field(default_factory=dict)
     data_fingerprint: str = ""
     config: dict[str, Any] = field(default_factory=dict)

@@ -105,7 +105,8 @@ class Classifier:
     def run(self, texts: Sequence[bytes]) -> Tensors:
         """The raw `labels`, `scores` and `accepted` for UTF-8 texts: `[rows, classes]`, best first."""
         rows = np.array(texts, object)
-        slices = list(batch_slices(np.fromiter(map(len, texts), np.int64, len(texts))))
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+        slices = list(batch_slices(sizes, self.card.batch_scale))
 
         def run_batch(part: slice) -> Tensors:
             return self._model.run(DEFAULT_SIGNATURE, {"text": rows[part]}, ("labels", "scores", "accepted"))
@@ -142,7 +143,7 @@ def _encoded(texts: Iterable[Text]) -> Iterator[bytes]:
             raise UserError(f"Text {index} is of type {type(text).__name__}. Give strings.")
 
 
-def _chunks(texts: Iterable[Text], batches: int = 16) -> Iterator[list[bytes]]:
+def _chunks(texts: Iterable[Text], batches: int = 32) -> Iterator[list[bytes]]:
     chunk, size = [], 0
     for text in _encoded(texts):
         chunk.append(text)

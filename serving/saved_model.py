@@ -101,13 +101,13 @@ def _compile(session: Any, signature: Any, outputs: tuple[str, ...]) -> Callable
     return function
 
 
-def batch_slices(sizes: np.ndarray) -> Iterator[slice]:
+def batch_slices(sizes: np.ndarray, scale: int = 1) -> Iterator[slice]:
     """Cuts rows of these sizes in bytes into batches. An over-long row gets a batch to itself."""
     ends = np.cumsum(sizes)
     start = 0
     while start < len(sizes):
-        fitting = int(np.searchsorted(ends, ends[start] - sizes[start] + BATCH_BYTES, side="right"))
-        stop = min(max(fitting, start + 1), start + BATCH_ROWS)
+        fitting = int(np.searchsorted(ends, ends[start] - sizes[start] + scale * BATCH_BYTES, side="right"))
+        stop = min(max(fitting, start + 1), start + scale * BATCH_ROWS)
         yield slice(start, stop)
         start = stop
 

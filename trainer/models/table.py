@@ -16,6 +16,7 @@ class Entry:
     defaults: Values  # Settings that differ from the dataclasses' own.
     paper: Values  # What --recipe=paper changes in those.
     shortest_length: int = 1
+    batch_scale: int = 1  # Models that are light on memory predict faster in larger batches.
     reads: tuple[str, ...]  # Of the settings that only some models have.
     fewest_steps: int = 0  # Unless --epochs is given, small data gets more passes to reach this.
 
@@ -64,6 +65,7 @@ def _linear(
     return Entry(
         encoding=encoding,
         network="linear:Linear",
+        batch_scale=8,
         arguments={"idf": idf},
         defaults={
             "batch_size": 128,
@@ -121,6 +123,7 @@ MODELS = {
     "hybrid": Entry(
         encoding="spelling:SpellingEncoding",
         network="hybrid:Hybrid",
+        batch_scale=8,
         reads=(
             *_LAST_LAYER,
             *_CHARACTERS,
