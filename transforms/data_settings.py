@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from transforms.errors import UserError
-from transforms.settings import Count, Fraction, Natural, Seeded, about
+from transforms.settings import Count, Fraction, Natural, Seeded, Share, about
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,7 @@ class DataSettings(ReadSettings, Seeded):
         about("Renames, merges or drops classes, such as 1:negative,2:negative,3:,4:positive.", commas=True),
     ] = ()
     rows_per_class: Annotated[Count | None, about("Most training rows to keep of each class.")] = None
+    train_fraction: Annotated[Share, about("Share of each class's training rows to keep.")] = 1.0
     group_column: Annotated[str | None, about("Rows that agree in this column stay in one split.")] = None
     time_column: Annotated[str | None, about("Tests on the newest rows by this column.")] = None
     slice_column: Annotated[str | None, about("Reports scores for each value of this column.")] = None

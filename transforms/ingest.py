@@ -193,7 +193,7 @@ def _note(
     for count, why in (
         (findings.overlapping_rows, "whose text is also held out to test or validate"),
         (findings.rows_dropped_by_label_map, "by --label_map"),
-        (findings.rows_over_class_limit, "by --rows_per_class"),
+        (findings.rows_over_class_limit, "by --rows_per_class or --train_fraction"),
     ):
         if count:
             say(f"Left out {counted(count, 'row')} {why}.")

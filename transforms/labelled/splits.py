@@ -11,7 +11,7 @@ from transforms.data_settings import DataSettings
 from transforms.labelled.keys import scramble
 
 TRAIN, VALIDATION, TEST = range(3)  # Positions in SPLITS.
-OVERLAP, SURPLUS = -1, -2  # Left out: the text is in a later split, or over --rows_per_class.
+OVERLAP, SURPLUS = -1, -2  # Left out: the text is in a later split, or is more than was asked for.
 MIN_TEXTS_TO_SPLIT = 5
 
 
@@ -43,12 +43,13 @@ def assign(
     # Groups and times outrank texts, so a text may now stand on both sides.
     if settings.group_column or settings.time_column:
         _leave_out_overlap(splits, rows["key"])
-    if settings.rows_per_class:
+    if settings.rows_per_class or settings.train_fraction < 1:
         is_training = splits[pool] == TRAIN
         training, strata = pool[is_training], strata[is_training]
         order = np.lexsort((scramble(rows["identity"][training], settings.seed, "limit"), strata))
         ranks = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-        splits[training[order[ranks >= settings.rows_per_class]]] = SURPLUS
+        limits = np.minimum(np.bincount(strata) * settings.train_fraction, settings.rows_per_class or np.inf)
+        splits[training[order[ranks >= limits[strata[order]]]]] = SURPLUS
     return splits
 
 
