@@ -17,15 +17,8 @@ import numpy as np
 from serving.card import CARD_PATH, ModelCard
 from serving.explanations import Explanation, Occlusion
 from serving.folders import find_export
-from serving.saved_model import (
-    BATCH_BYTES,
-    BATCH_ROWS,
-    DEFAULT_SIGNATURE,
-    SavedModel,
-    Tensors,
-    batch_slices,
-    concatenate,
-)
+from serving.saved_model import DEFAULT_SIGNATURE, SavedModel, Tensors, concatenate
+from transforms.batching import BATCH_BYTES, BATCH_ROWS, batch_slices
 from transforms.errors import UserError
 from transforms.files import read_json
 

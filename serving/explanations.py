@@ -61,15 +61,19 @@ class Occlusion:
 
     def explanation(self, outputs: Tensors) -> Explanation:
         label = outputs["labels"][0, 0]
-        scores = np.where(outputs["labels"] == label, outputs["scores"], 0).max(axis=1).astype(float)
+        scores = np.where(outputs["labels"] == label, outputs["scores"], 0).max(axis=1)
+        return self.explanation_of(label.decode(errors="replace"), scores)
+
+    def explanation_of(self, label: str, scores: np.ndarray) -> Explanation:
+        """From the score that each variant gives to `label`."""
         # Log-odds, because a confident model's probability hardly moves for any one word.
-        clipped = scores.clip(1e-7, 1 - 1e-7)
+        clipped = scores.astype(float).clip(1e-7, 1 - 1e-7)
         odds = np.log(clipped / (1 - clipped))
         words = [
             Word(self.text[start:end], start, end, round(float(weight), 4))
             for (start, end), weight in zip(self.spans, odds[1] - odds[2:], strict=True)
         ]
-        return Explanation(self.text, label.decode(errors="replace"), float(scores[0]), words)
+        return Explanation(self.text, label, float(scores[0]), words)
 
 
 def leave_out(text: str, start: int, end: int) -> str:

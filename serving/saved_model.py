@@ -1,7 +1,7 @@
 """Loads and calls any SavedModel through a session, as TF Serving does."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,6 @@ Tensors = dict[str, np.ndarray]
 
 DEFAULT_SIGNATURE = "serving_default"
 WARMUP_PATH = Path("assets.extra/tf_serving_warmup_requests")
-
-# An export's time and memory grow with both, so one call takes no more than this.
-BATCH_ROWS = 512
-BATCH_BYTES = 32 * 1024  # Four times as much took 700 MB more for a ConvNet, and was no faster.
 
 
 class SavedModel:
@@ -99,17 +95,6 @@ def _compile(session: Any, signature: Any, outputs: tuple[str, ...]) -> Callable
         }
 
     return function
-
-
-def batch_slices(sizes: np.ndarray, scale: int = 1) -> Iterator[slice]:
-    """Cuts rows of these sizes in bytes into batches. An over-long row gets a batch to itself."""
-    ends = np.cumsum(sizes)
-    start = 0
-    while start < len(sizes):
-        fitting = int(np.searchsorted(ends, ends[start] - sizes[start] + scale * BATCH_BYTES, side="right"))
-        stop = min(max(fitting, start + 1), start + scale * BATCH_ROWS)
-        yield slice(start, stop)
-        start = stop
 
 
 def concatenate(parts: Sequence[Tensors]) -> Tensors:

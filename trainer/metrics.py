@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 CALIBRATION_BINS = 15
+THRESHOLDS = (*(step / 20 for step in range(20)), 0.97, 0.98, 0.99, 0.995, 0.999)
 
 
 def f1_scores(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -15,6 +16,11 @@ def wilson_bound(hits: Any, count: Any, *, z: float) -> Any:
     """The Wilson score bound on a proportion: upper for a positive `z`, lower for a negative one."""
     count = np.maximum(count, 1)
     return (hits + z * z / 2 + z * np.sqrt(hits * (count - hits) / count + z * z / 4)) / (count + z * z)
+
+
+def wilson_interval(hits: int, count: int) -> list[float]:
+    """The 95% interval of a proportion."""
+    return [float(np.clip(wilson_bound(hits, count, z=z), 0, 1)) for z in (-1.96, 1.96)]
 
 
 class Tally:
@@ -68,6 +74,33 @@ class Reliability:
 
     def expected_error(self) -> float:
         return float(np.abs(self.confidence - self.right).sum() / max(self.rows.sum(), 1))
+
+    def bins(self) -> list[dict[str, float]]:
+        """Those that hold any rows."""
+        return [
+            {"rows": int(rows), "confidence": float(confidence / rows), "accuracy": float(right / rows)}
+            for rows, confidence, right in zip(self.rows, self.confidence, self.right, strict=True)
+            if rows
+        ]
+
+
+class CoverageCurve:
+    """What answering only from a given confidence up would cover, and how often it would be right."""
+
+    def __init__(self) -> None:
+        self.rows, self.right = np.zeros((2, len(THRESHOLDS)), np.int64)
+
+    def add(self, *, confidence: np.ndarray, right: np.ndarray) -> None:
+        kept = confidence[:, None] >= THRESHOLDS
+        self.rows += kept.sum(axis=0)
+        self.right += kept[right].sum(axis=0)
+
+    def points(self) -> list[dict[str, float]]:
+        return [
+            {"threshold": threshold, "coverage": float(rows / self.rows[0]), "precision": float(right / rows)}
+            for threshold, rows, right in zip(THRESHOLDS, self.rows, self.right, strict=True)
+            if rows
+        ]
 
 
 def _mean(values: np.ndarray) -> float:

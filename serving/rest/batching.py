@@ -14,15 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from serving.rest.errors import RequestError
-from serving.saved_model import (
-    BATCH_BYTES,
-    BATCH_ROWS,
-    SavedModel,
-    Tensors,
-    batch_slices,
-    concatenate,
-    summary,
-)
+from serving.saved_model import SavedModel, Tensors, concatenate, summary
+from transforms.batching import BATCH_BYTES, BATCH_ROWS, batch_slices
 
 MAX_QUEUED_BYTES = 256 * 1024 * 1024
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from serving.rest.batching import Batcher
 from serving.rest.errors import RequestError
-from serving.saved_model import BATCH_BYTES, BATCH_ROWS, SavedModel, batch_slices
+from serving.saved_model import SavedModel
 from tests.serving.toy_models import POISON
+from transforms.batching import BATCH_BYTES, BATCH_ROWS, batch_slices
 
 
 class HeldModel(SavedModel):
