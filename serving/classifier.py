@@ -83,17 +83,21 @@ class Classifier:
 
     def scores(self, texts: Iterable[Text]) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and whether each is accepted: both `[rows, classes]`, in the order of `card.classes`."""
+        table = self.tabulate(texts)
+        return table["scores"], table["accepted"]
+
+    def tabulate(self, texts: Iterable[Text]) -> Tensors:
+        """The `scores` and `accepted` of `scores()`, and `best`: the column of each text's label."""
         columns = {name.encode(): index for index, name in enumerate(self.card.classes)}
-        parts = [
-            {"scores": np.zeros((0, len(columns)), np.float32), "accepted": np.zeros((0, len(columns)), bool)}
-        ]
+        empty = np.zeros((0, len(columns)), np.float32)
+        parts = [{"best": np.zeros(0, int), "scores": empty, "accepted": empty.astype(bool)}]
         for chunk in _chunks(texts):
             outputs = self.run(chunk)
-            indices = np.array([columns[label] for label in outputs["labels"].flat])
-            order = indices.reshape(len(chunk), -1).argsort(axis=1)
-            parts.append({name: np.take_along_axis(outputs[name], order, axis=1) for name in parts[0]})
-        joined = concatenate(parts)
-        return joined["scores"], joined["accepted"]
+            indices = np.array([columns[label] for label in outputs["labels"].flat]).reshape(len(chunk), -1)
+            order = indices.argsort(axis=1)
+            part = {name: np.take_along_axis(outputs[name], order, axis=1) for name in ("scores", "accepted")}
+            parts.append(part | {"best": indices[:, 0]})
+        return concatenate(parts)
 
     def run(self, texts: Sequence[bytes]) -> Tensors:
         """The raw `labels`, `scores` and `accepted` for UTF-8 texts: `[rows, classes]`, best first."""

@@ -82,7 +82,7 @@ def evaluate(
     names, unseen = summary.classes + summary.unseen_classes, [(0, 0), (0, len(summary.unseen_classes))]
     tally, answered, reliability, curve = Tally(len(names)), Tally(len(names)), Reliability(), CoverageCurve()
     pairs = Counter[tuple[int, int]]()
-    majority, majority_hits = np.arange(len(names)) == np.argmax(summary.class_rows), 0
+    sole_labels = np.zeros(len(names), np.int64)  # The rows that always answering each class gets right.
     with progress_bar("Evaluating", total=summary.rows[split], shown=progress_bars) as bar:
         for batch in split_batches(dataset, split, batch_scale):
             judged = judge(answer, batch, summary)
@@ -94,15 +94,17 @@ def evaluate(
             curve.add(confidence=answers.scores[best], right=actual[best])
             if not summary.multi_label:
                 pairs.update(zip(actual.argmax(axis=1).tolist(), answers.best.tolist(), strict=True))
-            majority_hits += int((actual == majority).all(axis=1).sum())
+            sole_labels += actual[actual.sum(axis=1) == 1].sum(axis=0)
             on_batch(judged)
             bar.update(len(batch))
     rows = max(tally.rows, 1)
+    # New data for an export comes with no training rows to take the majority from.
+    majority = np.argmax(summary.class_rows if any(summary.class_rows) else sole_labels)
     return {
         "rows": tally.rows,
         **tally.scores(),
         "accuracy_interval": wilson_interval(tally.exact, rows),
-        "majority_accuracy": majority_hits / rows,
+        "majority_accuracy": int(sole_labels[majority]) / rows,
         "expected_calibration_error": reliability.expected_error(),
         "coverage": answered.rows / rows,
         "accepted_precision": float(answered.hits.sum() / max(answered.predicted.sum(), 1)),

@@ -1,0 +1,20 @@
+"""Scores an exported model on new labelled texts, and writes metrics.json and report.html.
+
+  python -m pipeline.evaluate --model=runs/tickets --input=march.csv
+
+Columns and labels are read as in training, unless a flag says otherwise.
+"""
+
+from pipeline.evaluation import EvaluateSettings, evaluate_export
+from transforms import command
+
+
+def main() -> None:
+    parser = command.Parser("pipeline.evaluate", __doc__)
+    parser.add_settings(EvaluateSettings)
+    values = vars(parser.parse_args())
+    evaluate_export(values.pop("model", None), values.pop("input", None), **values)
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,107 @@
+"""Fills the templates. They hold the words; users' text reaches a page only through their escaping."""
+
+import functools
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from pipeline.assessment import MISTAKES_FILE, Mistake
+from pipeline.report import confusion, rivals
+from pipeline.standings import Comparison
+from transforms.audit import Audit, describe
+from transforms.files import atomic, read_json
+from transforms.labelled.wording import counted
+
+if TYPE_CHECKING:
+    from trainer.history import History
+
+# Control characters but for tabs and line ends, and those that turn the direction of what follows.
+_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_METRIC_NAMES = {"macro_f1": "macro-F1", "micro_f1": "micro-F1", "balanced_accuracy": "balanced accuracy"}
+
+
+def write_run_report(
+    path: Path,
+    *,
+    metrics: dict[str, Any],
+    audit: Audit,
+    history: "History | None",
+    evaluation: Path | None,
+    texts: bool = True,
+) -> None:
+    """`evaluation` is the folder that `assess` filled. Without `texts`, no text of the data is shown."""
+    _write(path, "run.html", _sections(metrics, audit, history, evaluation, texts))
+
+
+def write_comparison_report(
+    path: Path,
+    comparison: Comparison,
+    *,
+    metrics: dict[str, Any],
+    audit: Audit,
+    history: "History",
+    evaluation: Path,
+    texts: bool = True,
+) -> None:
+    """All but `comparison` is the winner's, as for `write_run_report`."""
+    values = {"comparison": comparison, "rivals": rivals}
+    _write(path, "comparison.html", values | _sections(metrics, audit, history, evaluation, texts))
+
+
+def _sections(
+    metrics: dict[str, Any], audit: Audit, history: "History | None", evaluation: Path | None, texts: bool
+) -> dict[str, Any]:
+    from pipeline.report import charts  # Matplotlib takes half a second to import.
+
+    test, mistakes = metrics["test"] or {}, []
+    if not texts:
+        audit = replace(audit, conflicts=[], characters_outside_alphabet={}, share_outside_alphabet=0)
+    elif evaluation and (evaluation / MISTAKES_FILE).exists():
+        mistakes = read_json(evaluation / MISTAKES_FILE, list[Mistake])
+    classes = [{"name": name} | scores for name, scores in test.get("by_class", {}).items() if scores["rows"]]
+    return {
+        "metrics": metrics,
+        "test": test,
+        "score_name": "exact match" if metrics["multi_label"] else "accuracy",
+        "classes": sorted(classes, key=lambda scores: (scores["f1"], -scores["rows"])),
+        "audit": audit,
+        "audit_lines": describe(audit),
+        "history": history,
+        "mistakes": mistakes,
+        "texts": texts,
+        "charts": charts,
+        "confusion": confusion,
+    }
+
+
+def _write(path: Path, template: str, values: dict[str, Any]) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(_environment().get_template(template).render(values), encoding="utf-8")
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        extensions=["jinja2.ext.do"],
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": "{:.1%}".format,
+        "number": "{:,.0f}".format,
+        "counted": counted,
+        "metric_name": lambda metric: _METRIC_NAMES.get(metric, metric),
+    }
+    return environment
+
+
+def _visible(value: Any) -> Any:
+    """Spells out what a browser would drop or obey. Markup, a subclass of `str`, is ours."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], value) if type(value) is str else value

@@ -1,0 +1,38 @@
+"""What a comparison's standings say of each other."""
+
+from collections import defaultdict
+
+from pipeline.standings import Comparison, Standing
+
+SIGNIFICANCE = 0.05
+
+
+def contenders(comparison: Comparison) -> list[Standing]:
+    """Those trained on all the rows, the winner first."""
+    return [standing for standing in comparison.standings if standing.train_fraction == 1]
+
+
+def differs(standing: Standing) -> bool:
+    """Whether its gap to the winner is more than chance."""
+    return standing.p_value is not None and standing.p_value < SIGNIFICANCE
+
+
+def reference(comparison: Comparison) -> Standing:
+    """The best character ConvNet, as in the paper, or else the winner."""
+    ranked = contenders(comparison)
+    return next((standing for standing in ranked if standing.model.startswith("char_cnn")), ranked[0])
+
+
+def relative_errors(comparison: Comparison) -> dict[str, float]:
+    """The share of each other model's error that the reference saves. It is undefined for no error."""
+    base = reference(comparison)
+    others = (standing for standing in contenders(comparison) if standing is not base and standing.error)
+    return {other.name: (other.error - base.error) / other.error for other in others}
+
+
+def size_curves(comparison: Comparison) -> dict[str, list[Standing]]:
+    """The candidates that were also trained on fewer rows, with their points from small to large."""
+    curves = defaultdict(list)
+    for standing in sorted(comparison.standings, key=lambda standing: standing.train_fraction):
+        curves[standing.model, standing.variant].append(standing)
+    return {points[-1].name: points for points in curves.values() if points[0].train_fraction < 1}
