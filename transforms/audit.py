@@ -13,7 +13,7 @@ from transforms.dataset import SPLITS, Dataset
 from transforms.files import read_json
 from transforms.labelled.findings import FINDINGS_FILE, Findings
 from transforms.labelled.keys import essence
-from transforms.labelled.splits import is_among
+from transforms.labelled.numbers import by_blocks, histogram, is_among, stretches
 from transforms.labelled.wording import counted, listed
 
 PERCENTILES = (0, 5, 25, 50, 75, 95, 99, 100)
@@ -62,24 +62,26 @@ def audit(
     """The model reads `length` characters and knows those of `alphabet`. None is any."""
     summary = dataset.summary
     names = summary.classes + summary.unseen_classes
-    lengths, keys, label_sums = [], [], []
+    total, start = sum(summary.rows.values()), 0
+    lengths, keys, label_sums = (np.zeros(total, kind) for kind in (np.int32, np.uint64, np.uint32))
+    keys_by_shard = []
     label_rows = np.zeros(len(names), np.int64)
     # Sums of random numbers tell sets of labels apart.
-    marks = np.random.default_rng(0).integers(1 << 32, size=len(names))
+    marks = np.random.default_rng(0).integers(1 << 32, size=len(names), dtype=np.uint32)
     characters = np.zeros(0x110000, np.int64)
     for split in SPLITS:
         for table in dataset.tables(split):
-            lengths.append(pc.utf8_length(table["text"]).to_numpy().copy())
-            keys.append(table["key"].to_numpy().copy())
+            rows, start = slice(start, start + len(table)), start + len(table)
+            lengths[rows], keys[rows] = pc.utf8_length(table["text"]).to_numpy(), table["key"].to_numpy()
+            keys_by_shard.append(keys[rows])
             labels = pc.list_flatten(table["labels"]).to_numpy()
             owners = pc.list_parent_indices(table["labels"]).to_numpy()
-            label_sums.append(np.bincount(owners, marks[labels], minlength=len(table)))
+            np.add.at(label_sums[rows], owners, marks[labels])
             label_rows += np.bincount(labels, minlength=len(names))
             if alphabet is not None:
                 counts = _count_characters(table["text"], case_sensitive)
                 characters[: len(counts)] += counts
-    all_lengths, all_keys = np.concatenate(lengths), np.concatenate(keys)
-    duplicates, conflicting = _find_repeats(all_keys, np.concatenate(label_sums))
+    duplicates, conflicting = _find_repeats(keys, label_sums)
     share_outside, outside = _outside(characters, alphabet or "")
     train = summary.rows.get("train", 0)
     findings = dataset.folder / FINDINGS_FILE
@@ -92,14 +94,14 @@ def audit(
         unseen_class_rows={names[at]: int(label_rows[at]) for at in range(len(summary.classes), len(names))},
         duplicate_rows=duplicates,
         conflicting_texts=len(conflicting),
-        conflicts=_show_conflicts(dataset, conflicting[:EXAMPLES], keys, names),
+        conflicts=_show_conflicts(dataset, conflicting[:EXAMPLES], keys_by_shard, names),
         length_percentiles={
             str(rank): round(value)
-            for rank, value in zip(PERCENTILES, np.percentile(all_lengths, PERCENTILES), strict=True)
+            for rank, value in zip(PERCENTILES, np.percentile(lengths, PERCENTILES), strict=True)
         },
-        length_histogram=_histogram(all_lengths),
+        length_histogram=_histogram(lengths),
         length=length,
-        share_cut=float((all_lengths > length).mean()) if length else 0.0,
+        share_cut=float((lengths > length).mean()) if length else 0.0,
         share_outside_alphabet=share_outside,
         characters_outside_alphabet=outside,
         ingest=read_json(findings, Findings) if findings.exists() else Findings(),
@@ -174,10 +176,13 @@ def _outside(characters: np.ndarray, alphabet: str) -> tuple[float, dict[str, in
 
 def _find_repeats(keys: np.ndarray, label_sums: np.ndarray) -> tuple[int, np.ndarray]:
     """How many rows repeat a text, and the keys of the texts whose rows differ in their labels."""
-    order = np.argsort(keys)
-    keys, label_sums = keys[order], label_sums[order]
-    repeats = keys[1:] == keys[:-1]
-    return int(repeats.sum()), np.unique(keys[1:][repeats & (label_sums[1:] != label_sums[:-1])])
+    duplicates, conflicting = 0, []
+    for rows in stretches(keys):
+        rows = rows[np.argsort(keys[rows])]
+        repeats = np.diff(keys[rows]) == 0
+        duplicates += int(repeats.sum())
+        conflicting.append(np.unique(keys[rows[1:]][repeats & (np.diff(label_sums[rows]) != 0)]))
+    return duplicates, np.concatenate(conflicting)
 
 
 def _show_conflicts(
@@ -196,7 +201,7 @@ def _show_conflicts(
 
 def _histogram(lengths: np.ndarray) -> list[LengthBin]:
     """Each bin is twice as wide as the one before."""
-    counts = np.bincount(np.frexp(lengths)[1])
+    counts = np.trim_zeros(histogram(by_blocks(lambda block: np.frexp(block)[1], lengths), 32), "b")
     return [
         LengthBin(low=(1 << bits) >> 1, high=(1 << bits) - 1, rows=int(counts[bits]))
         for bits in range(int(np.flatnonzero(counts)[0]), len(counts))

@@ -19,8 +19,9 @@ from transforms.labelled.findings import FINDINGS_FILE, UNUSABLE_FILE, Findings
 from transforms.labelled.keys import hashes
 from transforms.labelled.labels import LabelReader
 from transforms.labelled.layout import Layout, find_layout
-from transforms.labelled.rows import TEXT_SCHEMA, RowReader
-from transforms.labelled.shards import plan_shards, write_shards
+from transforms.labelled.numbers import RowNumbers, stretches
+from transforms.labelled.rows import TEXT_SCHEMA, RowReader, row_fields
+from transforms.labelled.shards import Shard, plan_shards, write_shards
 from transforms.labelled.splits import (
     MIN_TEXTS_TO_SPLIT,
     OVERLAP,
@@ -42,7 +43,7 @@ from transforms.sources.table import Table
 class _Data:
     """Every usable row of every table."""
 
-    rows: np.ndarray
+    rows: RowNumbers
     given: np.ndarray  # The split for which each row was given.
     texts: Path
     layout: Layout  # Of the first table.
@@ -132,13 +133,14 @@ def _read(
             say(
                 f"{table.name}: texts from {listed(layout.text)}, labels from {listed(layout.labels)}{named}."
             )
-    texts = scratch / "texts"
+    texts, rows = scratch / "texts", RowNumbers(scratch, row_fields(settings))
     labels = LabelReader(settings, multi_label=multi_label)
     with pa.OSFile(str(texts), "wb") as file, pa.ipc.new_stream(file, TEXT_SCHEMA) as writer:
-        reader = RowReader(settings, labels, writer, folder / UNUSABLE_FILE)
-        parts = list(map(reader.read, tables.values(), layouts))
-    given = np.repeat(np.array(list(tables), np.int8), list(map(len, parts)))
-    return _Data(np.concatenate(parts), given, texts, layouts[0], reader)
+        reader = RowReader(settings, labels, writer, rows, folder / UNUSABLE_FILE)
+        counts = list(map(reader.read, tables.values(), layouts))
+    pa.default_memory_pool().release_unused()  # The next steps need room, but none of Arrow's.
+    given = np.repeat(np.array(list(tables), np.int8), counts)
+    return _Data(rows, given, texts, layouts[0], reader)
 
 
 def _check(
@@ -199,6 +201,27 @@ def _note(
             say(f"Left out {counted(count, 'row')} {why}.")
 
 
+def _plan(data: _Data, splits: np.ndarray, label_sets: pa.ListArray, seed: int) -> list[Shard]:
+    ranking = _by_contents(data.rows, label_sets)
+    shards = []
+    for split, name in enumerate(SPLITS):
+        if split == TEST and TEST in data.given:  # A given test file keeps its order.
+            order = np.flatnonzero(splits == split)
+        else:
+            order = ranking[splits[ranking] == split]
+            np.random.default_rng([seed, split]).shuffle(order)
+        shards += plan_shards(name, order, data.rows["size"])
+    return shards
+
+
+def _by_contents(rows: RowNumbers, label_sets: pa.ListArray) -> np.ndarray:
+    """The rows in an order that makes the shuffle independent of the order of the file."""
+    keys = hashes(repr(labels).encode() for labels in label_sets.to_pylist())[rows["label_set"]]
+    keys ^= rows["identity"]
+    narrow = np.min_scalar_type(rows.count)
+    return np.concatenate([part[np.argsort(keys[part])].astype(narrow) for part in stretches(keys)])
+
+
 def _write(
     data: _Data,
     splits: np.ndarray,
@@ -210,16 +233,7 @@ def _write(
 ) -> Summary:
     rows = data.rows
     label_sets = data.reader.labels.encode(classes + unseen)
-    label_hashes = hashes(repr(labels).encode() for labels in label_sets.to_pylist())
-    shards = []
-    for split, name in enumerate(SPLITS):
-        order = np.flatnonzero(splits == split)
-        if split != TEST or TEST not in data.given:  # A given test file keeps its order.
-            # Sorting first makes the shuffle independent of the order of the file.
-            order = order[np.argsort(rows["identity"][order] ^ label_hashes[rows["label_set"][order]])]
-            np.random.default_rng([seed, split]).shuffle(order)
-        shards += plan_shards(name, order, rows["size"])
-    write_shards(folder, shards, data.texts, rows, label_sets)
+    write_shards(folder, _plan(data, splits, label_sets, seed), data.texts, rows, label_sets)
     class_rows = class_counts(label_sets, rows["label_set"][splits == TRAIN], len(classes))
     summary = Summary(
         classes=classes,

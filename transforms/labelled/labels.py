@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from transforms.data_settings import DataSettings
 from transforms.errors import UserError
+from transforms.labelled.numbers import histogram
 from transforms.sources.cells import as_text, cell_text, fold
 
 MAX_CLASSES = 10_000
@@ -138,7 +139,7 @@ class LabelReader:
     def spellings(self, numbers: np.ndarray) -> dict[str, list[str]]:
         """For each folded label in these rows, the ways in which it is written, commonest first."""
         counts: Counter[str] = Counter()
-        for labels, count in zip(self.sets, np.bincount(numbers).tolist(), strict=False):
+        for labels, count in zip(self.sets, histogram(numbers, len(self.sets)).tolist(), strict=True):
             counts.update(dict.fromkeys(labels if count else (), count))
         found: dict[str, list[str]] = {}
         for label in sorted(counts, key=lambda label: (-counts[label], label)):

@@ -1,4 +1,4 @@
-"""Reads a table once: its texts go to a scratch file, and a few numbers for each row stay in memory."""
+"""Reads a table once: its texts, and a few numbers for each row, go to scratch files."""
 
 import datetime
 import math
@@ -16,6 +16,7 @@ from transforms.errors import UserError
 from transforms.labelled.keys import essence, hashes
 from transforms.labelled.labels import DROPPED, LabelReader
 from transforms.labelled.layout import Layout
+from transforms.labelled.numbers import RowNumbers
 from transforms.sources.cells import as_text, fold
 from transforms.sources.columns import join_text
 from transforms.sources.table import Chunk, Table, Unusable
@@ -30,35 +31,39 @@ TEXT_SCHEMA = pa.schema([("text", pa.string()), ("slice", pa.string())])
 FIELDS = [("key", np.uint64), ("identity", np.uint64), ("label_set", np.int32), ("size", np.int32)]
 
 
+def row_fields(settings: DataSettings) -> np.dtype:
+    """The FIELDS, and `group` and `time` if the settings ask for them."""
+    return np.dtype(
+        FIELDS
+        + ([("group", np.uint64)] if settings.group_column else [])
+        + ([("time", np.float64)] if settings.time_column else [])
+    )
+
+
 @dataclass
 class RowReader:
     settings: DataSettings
     labels: LabelReader
     texts: pa.RecordBatchStreamWriter
+    rows: RowNumbers
     unusable_file: Path
     reasons: Counter[str] = field(default_factory=Counter)
     dropped: int = 0  # By --label_map.
 
-    def read(self, table: Table, layout: Layout) -> np.ndarray:
-        """The FIELDS of each usable row, and its `group` and `time` if the settings ask for them."""
-        settings = self.settings
-        fields = np.dtype(
-            FIELDS
-            + ([("group", np.uint64)] if settings.group_column else [])
-            + ([("time", np.float64)] if settings.time_column else [])
-        )
-        parts = [np.empty(0, fields)]
+    def read(self, table: Table, layout: Layout) -> int:
+        """Appends the usable rows to `texts` and `rows`, and returns their number."""
         reasons: Counter[str] = Counter()
         first: dict[str, Unusable] = {}
-        malformed, dropped_before = 0, self.dropped
+        usable, malformed, dropped_before = 0, 0, self.dropped
         for chunk in table.chunks():
-            rows, unusable = self._read_chunk(chunk, layout, fields)
-            parts.append(rows)
+            rows, unusable = self._read_chunk(chunk, layout)
+            self.rows.append(rows)
+            usable += len(rows)
             malformed += len(chunk.malformed)
             reasons.update(row.reason for row in unusable)
             first = {row.reason: row for row in reversed(unusable)} | first
             self._write_unusable(unusable)
-        total = sum(map(len, parts)) + reasons.total() + self.dropped - dropped_before
+        total = usable + reasons.total() + self.dropped - dropped_before
         if reasons.total() > MAX_UNUSABLE_SHARE * total or malformed > max(MAX_MALFORMED_SHARE * total, 2):
             example = first[reasons.most_common(1)[0][0]]
             raise UserError(
@@ -66,18 +71,16 @@ class RowReader:
                 f"{example.line}: {example.reason}. Check the file, and --delimiter, --text_column and "
                 "--label_column."
             )
-        if not sum(map(len, parts)):
+        if not usable:
             raise UserError(f"{table.name} has no rows" + (" that --label_map keeps." if total else "."))
         self.reasons += reasons
-        return np.concatenate(parts)
+        return usable
 
-    def _read_chunk(
-        self, chunk: Chunk, layout: Layout, fields: np.dtype
-    ) -> tuple[np.ndarray, list[Unusable]]:
+    def _read_chunk(self, chunk: Chunk, layout: Layout) -> tuple[np.ndarray, list[Unusable]]:
         batch = chunk.batch
         text = join_text(batch, layout.text, paper_fields=self.settings.paper_fields)
         encoded = text.cast(pa.binary()).to_pylist()
-        rows = np.zeros(len(batch), fields)
+        rows = np.zeros(len(batch), self.rows.fields)
         rows["key"] = hashes(map(essence, encoded))
         rows["identity"] = hashes(encoded)
         rows["size"] = pc.binary_length(text)

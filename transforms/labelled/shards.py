@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from transforms.dataset import SCHEMA
+from transforms.labelled.numbers import RowNumbers
 from transforms.labelled.rows import TEXT_SCHEMA
 
 SHARD_ROWS = 8192
@@ -33,29 +34,31 @@ def plan_shards(split: str, order: np.ndarray, sizes: np.ndarray) -> list[Shard]
     """Shards of about the same size, so that workers finish together and no shard is a remnant."""
     if not len(order):
         return []
-    ends = np.cumsum(np.maximum(sizes[order] / SHARD_BYTES, 1 / SHARD_ROWS))
+    ends = sizes[order] / SHARD_BYTES
+    np.cumsum(np.maximum(ends, 1 / SHARD_ROWS, out=ends), out=ends)
     count = int(np.ceil(ends[-1]))
     parts = np.split(order, np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right"))
     return [Shard(f"{split}-{index:05d}.parquet", rows) for index, rows in enumerate(filter(len, parts))]
 
 
 def write_shards(
-    folder: Path, shards: list[Shard], texts: Path, rows: np.ndarray, label_sets: pa.ListArray
+    folder: Path, shards: list[Shard], texts: Path, rows: RowNumbers, label_sets: pa.ListArray
 ) -> None:
     """`texts` is the scratch file of all the `rows`. The piles are made beside it."""
     step = max(PILE_SHARDS, len(shards) // MAX_PILES + 1)
     piles = {texts.with_name(f"pile-{at}"): shards[at : at + step] for at in range(0, len(shards), step)}
-    _deal(texts, piles, len(rows))
+    _deal(texts, piles, rows.count)
     texts.unlink()
+    keys, numbers = rows["key"], rows["label_set"]
     for path, members in piles.items():
         pile = pa.Table.from_batches(_read(path), _PILE_SCHEMA)
         pile = pile.cast(_PILE_SCHEMA.set(0, pa.field("text", pa.large_string()))).combine_chunks()
         path.unlink()
         positions = pile["row"].to_numpy()
         for shard in members:
-            part, numbers = pile.take(np.searchsorted(positions, shard.rows)), rows[shard.rows]
-            labels = label_sets.take(np.ascontiguousarray(numbers["label_set"]))
-            table = pa.table([part["text"], labels, numbers["key"], part["slice"]], names=SCHEMA.names)
+            part = pile.take(np.searchsorted(positions, shard.rows))
+            labels = label_sets.take(numbers[shard.rows])
+            table = pa.table([part["text"], labels, keys[shard.rows], part["slice"]], names=SCHEMA.names)
             pq.write_table(
                 table.cast(SCHEMA), folder / shard.name, use_dictionary=False, write_statistics=False
             )
