@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -17,7 +17,7 @@ from transforms import settings
 from transforms.data_settings import DataSettings
 from transforms.encoding_settings import AugmentationSettings, EncodingSettings
 from transforms.errors import UserError
-from transforms.settings import about
+from transforms.settings import Positive, about
 
 if TYPE_CHECKING:
     ModelName = str
@@ -26,10 +26,13 @@ else:
     ModelName = Literal["auto", *MODELS]
     RecipeName = Literal["default", "paper", *PAPER_DATASETS]
 
+Own = TypeVar("Own")
+
 SAMPLE = Path(__file__).with_name("sample")
 SOURCES = ("input", "validation_input", "test_input")
 PATHS = (*SOURCES, "thesaurus", "pretrained", "output_dir")
-_OF_ONE_CALL = ("stop_after", "publish", "quiet")
+_OF_ONE_CALL = ("stop_after", "finish_now", "publish", "quiet")
+_OF_THE_WORK = ("runner", "beam_options", "checkpoint_seconds", "report_texts")
 _IN_MEMORY = "<given in memory>"
 
 
@@ -43,6 +46,14 @@ class RunSettings:
     stop_after: Annotated[
         Literal["ingest", "audit", "transform", "train", "evaluate"] | None, about("The last stage to run.")
     ] = None
+    checkpoint_seconds: Annotated[Positive, about("Time between checkpoints of training.")] = 120.0
+    finish_now: Annotated[bool, about("Train no further: export the best model that the checkpoint has.")] = (
+        False
+    )
+    export_precision: Annotated[
+        Literal["float32", "bfloat16"], about("Of the nine-layer ConvNets' arithmetic in the export.")
+    ] = "float32"
+    report_texts: Annotated[bool, about("If false, report.html quotes none of the texts.")] = True
     publish: Annotated[
         Literal["gated", "always", "never"],
         about("With gated, a model clearly worse than the one in service is held."),
@@ -88,7 +99,7 @@ class Config(
 
     def model_values(self) -> Values:
         """What shapes the model, without paths or Beam's options, which can hold names and secrets."""
-        left_out = (*PATHS, *_OF_ONE_CALL, "runner", "beam_options")
+        left_out = (*PATHS, *_OF_ONE_CALL, *_OF_THE_WORK)
         return {name: value for name, value in self.values().items() if name not in left_out}
 
     def to_toml(self) -> bytes:
@@ -130,6 +141,24 @@ def gather(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -
     )
 
 
+def gather_family(
+    config: str | os.PathLike[str] | None,
+    keywords: Mapping[str, Any],
+    kind: type[Own],
+    command: str,
+    *,
+    refused: tuple[str, ...],
+) -> tuple[Values, Own]:
+    """For a command that makes many runs: what was given for all of them, and its own settings."""
+    given, own = gather(config, keywords), settings.declarations(kind)
+    for name in given.keys() & {*refused, "finish_now", "folds"}:
+        raise UserError(f"pipeline.{command} does not take --{name}. See --help.")
+    shared = {name: value for name, value in given.items() if name not in own}
+    ending = [shared.get("model", ""), command]
+    shared.setdefault("output_dir", _default_folder(given["input"], *ending))
+    return shared, settings.build(kind, {name: given[name] for name in given.keys() & own})
+
+
 def resolve(given: Values, chosen: Values | None = None) -> Config:
     """Each overrides the one before: the model's defaults, `chosen` from the data, the recipe, `given`."""
     asked = settings.build(Config, given)
@@ -142,7 +171,10 @@ def resolve(given: Values, chosen: Values | None = None) -> Config:
             raise UserError(f"--model={name} is from no paper, so it has no --recipe={asked.recipe}.")
         dataset = PAPER_DATASETS.get(asked.recipe)
         recipe = entry.paper | (dataset.settings(entry.paper) if dataset else {})
-    derived: Values = {"model": name, "output_dir": asked.output_dir or _default_folder(asked)}
+    derived: Values = {
+        "model": name,
+        "output_dir": asked.output_dir or _default_folder(asked.input, asked.model),
+    }
     values = entry.defaults | (chosen or {}) | recipe | given | derived
     if values.get("embeddings") in ("static", "non_static", "multichannel"):
         values["learn_vectors"] = True
@@ -168,14 +200,14 @@ def _refuse_unused(config: Config, given: Values) -> None:
         raise UserError("--thesaurus is used only with --augment=thesaurus.")
 
 
-def _default_folder(config: Config) -> str:
+def _default_folder(source: Any, *ending: str) -> str:
     parts = ["data"]
-    if isinstance(config.input, str):
-        source = Path(config.input).absolute()
+    if isinstance(source, str | Path):
+        source = Path(source).absolute()
         stem = source.name.split(".")[0]
         # Many data sets have a train.csv, and only their folders tell them apart.
         parts = [source.parent.name, stem] if stem.lower() in ("train", "data", "all", "*") else [stem]
-    return "runs/" + "-".join(filter(None, (re.sub(r"[^\w-]", "", part) for part in [*parts, config.model])))
+    return "runs/" + "-".join(filter(None, (re.sub(r"[^\w-]", "", part) for part in [*parts, *ending])))
 
 
 def _read_toml(path: Path) -> Values:

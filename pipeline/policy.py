@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
     spelt_out = data.long_length * (4 if config.romanize else 1)
     length = config.length or min(max(4 * math.ceil(spelt_out), 2_000), LONGEST_LENGTH)
     batch_size = min(config.batch_size, max(_BATCH_CHARACTERS // math.ceil(min(data.mean_length, length)), 4))
-    steps = config.steps_per_epoch or math.ceil(data.rows / batch_size)
+    steps, _ = replace(config, batch_size=batch_size).steps(data.rows)
     epochs = max(config.epochs, min(math.ceil(MODELS[config.model].fewest_steps / steps), 100))
     patience = config.patience and max(config.patience, epochs // 3)  # Short epochs are noisy.
     chosen |= {"batch_size": batch_size, "epochs": epochs, "patience": patience}

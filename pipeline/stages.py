@@ -1,28 +1,37 @@
-"""The stages from records to a checked export. Each names what it depends on and fills one folder."""
+"""The stages from records to a published export. Each names what it depends on and fills one folder."""
 
+import contextlib
 import functools
+import math
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from pipeline.config import Config
-from pipeline.folder import Stage, digest, run_stage
+from pipeline import versions
+from pipeline.assessment import assess
+from pipeline.folder import Stage, digest, fingerprint, run_stage
+from pipeline.preparation import Prepared
 from serving.card import ModelCard
 from serving.check import ExportCheck
 from serving.export import export
-from trainer import calibration, evaluation, training
+from serving.saved_model import summary as first_line
+from trainer import calibration, cluster, evaluation, training
 from trainer.board import Board
-from trainer.fit import History, Job
+from trainer.checkpoints import Checkpoints, State
+from trainer.fit import Job, Watcher
+from trainer.history import History
 from trainer.model import Blueprint, Model
 from trainer.models.table import MODELS
 from trainer.predictor import Predictor
 from trainer.settings import DecisionSettings, NetworkSettings, TrainingSettings
-from transforms.dataset import Dataset
 from transforms.encoding_settings import AugmentationSettings, EncodingSettings
 from transforms.encodings.base import read_fitted
+from transforms.errors import UserError
 from transforms.files import read_json, write_json
 from transforms.progress import Say
 from transforms.records import Records
@@ -35,29 +44,24 @@ _CHECKED_TEXTS = 64
 class Stages:
     """Each stage runs when first asked for, after those that it needs."""
 
-    def __init__(
-        self, config: Config, folder: Path, data: Stage, side_inputs: Any, say: Say, on_epoch: Any = None
-    ) -> None:
-        self.config, self.folder, self.data, self.side_inputs, self.say = (
-            config,
-            folder,
-            data,
-            side_inputs,
-            say,
-        )
-        self.dataset = Dataset(data.folder)
+    def __init__(self, prepared: Prepared, say: Say, watcher: Watcher | None = None) -> None:
+        self.prepared, self.say, self.watcher = prepared, say, watcher or Watcher()
+        self.config, self.folder, self.dataset = prepared.config, prepared.places.run, prepared.dataset
         self.summary = self.dataset.summary
-        self.on_epoch = on_epoch or (lambda epoch: None)
+        self.metric = calibration.choose_metric(self.config, self.summary)
+
+    def _run(self, folder: Path, inputs: Any, work: Callable[[Path, Say], object]) -> Stage:
+        try:
+            return run_stage(folder, inputs, work, self.say)
+        except tf.errors.ResourceExhaustedError as error:
+            raise UserError(f"Out of disk space or memory: {first_line(error)}") from error
 
     @functools.cached_property
     def transform(self) -> Stage:
-        config, encoding = self.config, MODELS[self.config.model].encoding
+        config, encoding, rows = self.config, MODELS[self.config.model].encoding, self.summary.rows["train"]
         settings, augmentation = subset(EncodingSettings, config), subset(AugmentationSettings, config)
-        passes = 1
-        if config.varies:
-            steps = min(config.epochs * config.steps_per_epoch, config.max_steps or 2**62)
-            needed = -(-steps * config.batch_size // self.summary.rows["train"]) or config.epochs
-            passes = min(config.augment_passes, needed)
+        passes_read = math.ceil(config.steps(rows)[1] / math.ceil(rows / config.batch_size))
+        passes = min(config.augment_passes, passes_read) if config.varies else 1
 
         def work(folder: Path, say: Say) -> None:
             load_beam()
@@ -72,14 +76,14 @@ class Stages:
                 config.beam_options,
                 not config.quiet,
             )
-            dataset = Dataset(self.dataset.folder.absolute())
+            dataset = replace(self.dataset, folder=self.dataset.folder.absolute())
             beam_transforms.fit_encoding(task, dataset, say)
             beam_transforms.write_records(task, dataset, passes=passes)
 
         # The contents of the thesaurus and the vectors count, and not their paths.
         pathless = replace(settings, pretrained=None), replace(augmentation, thesaurus=None)
-        inputs = self.data.fingerprint, self.side_inputs, encoding, pathless, passes
-        return run_stage(self.folder / "records", inputs, work, self.say)
+        inputs = self.prepared.learnt_from, self.prepared.side_inputs, encoding, pathless, passes
+        return self._run(self.prepared.places.shared("records", inputs), inputs, work)
 
     @functools.cached_property
     def blueprint(self) -> Blueprint:
@@ -92,62 +96,119 @@ class Stages:
             fitted=read_fitted(self.transform.folder),
         )
 
-    @functools.cached_property
-    def train(self) -> Stage:
-        config = self.config
-        settings, decisions = subset(TrainingSettings, config), subset(DecisionSettings, config)
-
-        def work(folder: Path, say: Say) -> None:
-            def on_epoch(epoch: dict[str, Any]) -> None:
-                scores, metric = epoch["validation"], calibration.choose_metric(decisions, self.summary)
-                measured = f", validation {metric} {scores[metric]:.1%}" if scores else ""
-                self.say(f"Epoch {epoch['epoch']}/{config.epochs}: loss {epoch['train_loss']:.3f}{measured}")
-                self.on_epoch(epoch)
-
-            shutil.rmtree(self.board_folder, ignore_errors=True)  # The curves of a run that was cut short.
-            with Board(self.board_folder) as board:
-                job = Job(
-                    blueprint=self.blueprint,
-                    records=Records(self.transform.folder),
-                    summary=self.summary,
-                    training=settings,
-                    decision=decisions,
-                    board=board,
-                    progress_bars=not config.quiet,
-                    on_epoch=on_epoch,
-                )
-                model, decision, history = training.train(job)
-            model.save_weights(folder / "weights.npz")
-            write_json(folder / "decision.json", decision)
-            write_json(folder / "history.json", history)
-            for line in training.describe(model, decision, history):
-                say(line)
-
-        return run_stage(self.folder / "model", self._training_inputs, work, self.say)
+    @property
+    def training_inputs(self) -> Any:
+        parts = [subset(kind, self.config) for kind in (NetworkSettings, TrainingSettings)]
+        return self.transform.fingerprint, self.config.model, parts, self.metric
 
     @property
-    def _training_inputs(self) -> Any:
-        parts = [subset(kind, self.config) for kind in (NetworkSettings, TrainingSettings, DecisionSettings)]
-        return self.transform.fingerprint, self.config.model, parts
+    def ticket(self) -> int:
+        """Names this training to the other machines, as a number that a float holds exactly."""
+        return 1 + int(fingerprint((self.training_inputs, self.config.finish_now))[:12], 16)
 
     @property
     def board_folder(self) -> Path:
-        return self.folder / "tensorboard" / f"{self.config.model}-{digest(self._training_inputs)[:6]}"
+        return self.prepared.places.board(f"{self.config.model}-{digest(self.training_inputs)[:6]}")
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder / "checkpoints" / fingerprint(self.training_inputs))
+
+    @functools.cached_property
+    def train(self) -> Stage:
+        def work(folder: Path, say: Say) -> None:
+            cluster.join().from_chief(self.ticket)
+            state = self.fit(say)
+            np.savez(folder / "weights.npz", *state.kept_weights)
+            np.savez(folder / "validation.npz", *state.kept_outputs)
+            write_json(folder / "history.json", state.history)
+
+        # A model that was finished early is another model, and leaves the checkpoints to go on from.
+        cut = [file.name for file in self.checkpoints.files()[:1] if self.config.finish_now]
+        stage = self._run(self.folder / "model", (self.training_inputs, cut), work)
+        if not cut:
+            shutil.rmtree(self.checkpoints.folder, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                self.checkpoints.folder.parent.rmdir()
+        return stage
+
+    def fit(self, say: Say) -> State:
+        """The part of training that every machine runs."""
+        config, machines, state = self.config, cluster.join(), self.checkpoints.load()
+        if state and config.finish_now:
+            say(f"Training was finished early, after {state.history.steps:,} steps.")
+        elif config.finish_now:
+            raise UserError(f"--finish_now: {self.folder} has no checkpoint of these settings and data.")
+        elif state:
+            self.say(f"Going on from step {state.history.steps:,}.")
+        elif machines.is_chief:
+            shutil.rmtree(self.board_folder, ignore_errors=True)  # The curves of a run that was cut short.
+            if any(self.folder.glob("checkpoints/*/step-*")):
+                self.say(
+                    f"Starting afresh: {self.folder / 'checkpoints'} is of other settings, data or code."
+                )
+
+        def on_epoch(history: History) -> None:
+            epoch = history.epochs[-1]
+            scores = epoch["validation"]
+            measured = f", validation {self.metric} {scores[self.metric]:.1%}" if scores else ""
+            self.say(f"Epoch {epoch['epoch']}/{config.epochs}: loss {epoch['train_loss']:.3f}{measured}")
+            self.watcher.on_epoch(history)
+
+        with Board(self.board_folder if machines.is_chief else None) as board:
+            job = Job(
+                blueprint=self.blueprint,
+                records=Records(self.transform.folder),
+                summary=self.summary,
+                training=subset(TrainingSettings, config),
+                metric=self.metric,
+                board=board,
+                cluster=machines,
+                checkpoints=self.checkpoints,
+                checkpoint_seconds=config.checkpoint_seconds,
+                progress_bars=not config.quiet,
+                watcher=replace(self.watcher, on_epoch=on_epoch),
+            )
+            return (
+                training.finish_early(job, state)
+                if state and config.finish_now
+                else training.train(job, state)
+            )
+
+    @functools.cached_property
+    def history(self) -> History:
+        return read_json(self.train.folder / "history.json", History)
+
+    @functools.cached_property
+    def calibrate(self) -> Stage:
+        """Apart from training, so that another --target_precision trains nothing again."""
+        settings = subset(DecisionSettings, self.config)
+
+        def work(folder: Path, say: Say) -> None:
+            logits, labels = _arrays(self.train.folder / "validation.npz")
+            decision, _ = calibration.fit(logits, labels, self.summary, settings)
+            write_json(folder / "decision.json", decision)
+            for line in training.describe(self.summary.classes, decision, self.history):
+                say(line)
+
+        # Under a time budget, the same settings give other weights each time.
+        inputs = self.train.fingerprint, self.config.time_budget and self.train.seconds, settings
+        return self._run(self.folder / "decision", inputs, work)
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        """In float32, whatever precision it was trained in."""
-        trained, model = self.train.folder, Model(self.blueprint)
-        model.load_weights(trained / "weights.npz")
-        return Predictor(model, read_json(trained / "decision.json", calibration.Decision))
+        decision = read_json(self.calibrate.folder / "decision.json", calibration.Decision)
+        model = Model(self.blueprint, precision=self.config.export_precision)
+        model.network.set_weights(_arrays(self.train.folder / "weights.npz"))
+        return Predictor(model, decision)
 
     @functools.cached_property
     def evaluate(self) -> Stage:
         def work(folder: Path, say: Say) -> None:
-            history, summary = read_json(self.train.folder / "history.json", History), self.summary
-            test = None
+            history, summary, test = self.history, self.summary, None
             if summary.rows["test"]:
-                test = evaluation.evaluate(self.predictor, self.dataset, progress_bars=not self.config.quiet)
+                scale, shown = MODELS[self.config.model].batch_scale, not self.config.quiet
+                test = assess(self.predictor, self.dataset, folder, batch_scale=scale, progress_bars=shown)
                 with Board(self.board_folder) as board:
                     board.scalars(
                         "test", {name: test[name] for name in ("accuracy", "macro_f1")}, history.steps
@@ -163,7 +224,7 @@ class Stages:
                     "rows": summary.rows["train"],
                     "steps": history.steps,
                     "seconds": history.seconds,
-                    "examples_per_second": history.examples / history.seconds,
+                    "examples_per_second": history.examples / history.seconds if history.seconds else 0.0,
                     "mixed_precision": history.mixed_precision,
                 },
                 "validation": {"rows": summary.rows["validation"]} | history.validation,
@@ -171,9 +232,14 @@ class Stages:
             }
             write_json(folder / "metrics.json", metrics)
 
-        return run_stage(self.folder / "evaluation", self.train.fingerprint, work, self.say)
+        inputs = self.calibrate.fingerprint, self.prepared.data.fingerprint, self.config.export_precision
+        return self._run(self.folder / "evaluation", inputs, work)
 
-    def export(self, metrics: dict[str, Any], data_fingerprint: str) -> Stage:
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return read_json(self.evaluate.folder / "metrics.json")
+
+    def export(self, metrics: dict[str, Any]) -> Stage:
         """The folder holds `model`, a SavedModel that has passed its check."""
         config, summary = self.config, self.summary
         separator = config.label_separator if summary.multi_label else None
@@ -188,9 +254,9 @@ class Stages:
             scores={
                 name: value
                 for name, value in (metrics["test"] or {}).items()
-                if isinstance(value, int | float)
+                if isinstance(value, int | float) and name != "texts_per_second"
             },
-            data_fingerprint=data_fingerprint,
+            data_fingerprint=digest(self.prepared.contents),
             config=config.model_values(),
         )
 
@@ -201,4 +267,32 @@ class Stages:
                 difference = check.verify(folder / "model", self.predictor, samples.to_pylist())
             write_json(folder / "check.json", {"largest_score_difference": difference})
 
-        return run_stage(self.folder / "export", (self.train.fingerprint, card), work, self.say)
+        return self._run(self.folder / "export", (self.evaluate.fingerprint, card), work)
+
+    def publish(self, metrics: dict[str, Any], *, into: Path) -> int | None:
+        """Returns the version in `into` that holds this model, or None if it was held back."""
+        prepared, config = self.prepared, self.config
+        request = digest(prepared.contents, prepared.side_inputs, config.model_values(), config.finish_now)
+        return versions.publish(
+            into,
+            self.export(metrics),
+            request,
+            self.dataset,
+            mode=config.publish,
+            metric=self.metric,
+            say=self.say,
+        )
+
+    def report_parts(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "metrics": metrics,
+            "audit": self.prepared.audit(),
+            "history": self.history,
+            "evaluation": self.evaluate.folder,
+            "texts": self.config.report_texts,
+        }
+
+
+def _arrays(path: Path) -> list[np.ndarray]:
+    with np.load(path, allow_pickle=False) as stored:
+        return list(stored.values())

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from scipy import special
+
 
 @dataclass(frozen=True, kw_only=True)
 class Standing:
@@ -31,3 +34,9 @@ class Comparison:
     failed: dict[str, str] = field(default_factory=dict)  # The cause, by name.
     left_out: dict[str, str] = field(default_factory=dict)  # The reason, by name.
     version: int | None = None  # Of the winner's export; None if it was not published.
+
+
+def mcnemar(first: np.ndarray, second: np.ndarray) -> float:
+    """The exact two-sided p-value that two models, right on these rows, are equally accurate."""
+    wins, losses = int((first & ~second).sum()), int((second & ~first).sum())
+    return min(2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)), 1.0)

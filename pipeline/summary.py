@@ -5,6 +5,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+from pipeline.standings import Comparison, Standing
+
 
 def pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     """Test scores over all folds: each fraction's mean, weighted by rows."""
@@ -31,7 +33,7 @@ def score_lines(test: dict[str, Any], *, multi_label: bool) -> list[str]:
         and test["balanced_accuracy"] <= 0.55
     ):
         lines.append(
-            "That is no better than always answering the majority class. See audit.json, or train longer."
+            "That is no better than always answering the majority class. See the report, or train longer."
         )
     return lines
 
@@ -40,8 +42,63 @@ def closing_lines(metrics: dict[str, Any] | None, folder: Path, version: int | N
     lines = [""]
     if metrics and metrics["test"]:
         lines += score_lines(metrics["test"], multi_label=metrics["multi_label"])
+    return lines + _next_steps(folder, version)
+
+
+def comparison_lines(comparison: Comparison, folder: Path) -> list[str]:
+    header = [
+        "Model",
+        "Validation",
+        "Test error (95%)",
+        "p",
+        "Macro-F1",
+        "Typos",
+        "Training",
+        "Texts/s",
+        "MB",
+    ]
+    rows = [header, *map(_cells, comparison.standings)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    lines = [
+        "",
+        *table,
+        "",
+        f"{comparison.standings[0].name} wins, by validation {comparison.metric}.",
+        f"* The gap to the winner, on {comparison.test_rows:,} test rows, is more than chance.",
+        "Typos is the error with one letter in ten misspelt.",
+        *(f"{name} failed: {cause}" for name, cause in comparison.failed.items()),
+    ]
+    for reason in dict.fromkeys(comparison.left_out.values()):
+        names = [name for name, own in comparison.left_out.items() if own == reason]
+        lines.append(f"Left out: {', '.join(names)} ({reason}).")
+    return lines + _next_steps(folder, comparison.version)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 300 else f"{seconds / 60:,.0f} min"
+
+
+def _cells(standing: Standing) -> list[str]:
+    (low, high), p_value = standing.error_interval, standing.p_value
+    return [
+        standing.name,
+        f"{standing.validation_score:.1%}",
+        f"{standing.error:.1%} ({100 * low:.1f}-{100 * high:.1f})",
+        "" if p_value is None else ("<0.001" if p_value < 0.001 else f"{p_value:.3f}") + " *"[p_value < 0.05],
+        f"{standing.macro_f1:.1%}",
+        f"{standing.typo_error:.1%}",
+        duration(standing.training_seconds),
+        f"{standing.texts_per_second:,.0f}",
+        f"{standing.megabytes:.1f}",
+    ]
+
+
+def _next_steps(folder: Path, version: int | None) -> list[str]:
+    report = folder / "report.html"
+    lines = [f"The report is {report}." if report.exists() else f"The run is in {folder}."]
     if version is None:
-        return [*lines, f"The run is in {folder}."]
+        return lines
     run, serving, board = (
         shlex.quote(str(path)) for path in (folder, folder / "serving", folder / "tensorboard")
     )

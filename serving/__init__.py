@@ -1,17 +1,11 @@
 """A model to answers: export, prediction, explanations and the REST server."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from transforms import lazy
 
 if TYPE_CHECKING:
     from serving.classifier import Classifier, Prediction
 
 __all__ = ["Classifier", "Prediction"]
-
-
-def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `--help` waits for nothing."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from serving import classifier
-
-    return getattr(classifier, name)
+__getattr__ = lazy.exports(__name__, Classifier="classifier", Prediction="classifier")

@@ -11,8 +11,10 @@ from trainer.models.base import Inputs
 from trainer.settings import TrainingSettings
 from transforms import records
 
-_SHUFFLE_ROWS = 16_384  # Two shards. Ingest has already shuffled rows across shards.
+# Ingest has already shuffled rows across shards. Long documents come in small batches, which bounds memory.
+_SHUFFLE_ROWS, _SHUFFLE_BATCHES = 16_384, 256
 _SORTED_BATCHES = 16
+_ALONE = tf.distribute.InputContext()
 _plain = tf.autograph.experimental.do_not_convert  # tf.data would spend seconds rewriting our source.
 
 
@@ -22,27 +24,40 @@ def in_order(model: Model, files: Sequence[str], *, batch_size: int, most_rows: 
 
 
 def for_training(
-    model: Model, passes: Sequence[Sequence[str]], settings: TrainingSettings, *, class_rows: Sequence[int]
+    model: Model,
+    passes: Sequence[Sequence[str]],
+    settings: TrainingSettings,
+    class_rows: Sequence[int],
+    place: tf.distribute.InputContext = _ALONE,
+    *,
+    from_step: int = 0,
 ) -> tf.data.Dataset:
-    """An endless stream. `passes` lists the files of each pass that has its own augmentation."""
-    files = tf.constant(passes)
+    """One machine's endless stream of batches, each for one replica.
+
+    `passes` lists the files of each pass that has its own augmentation. Every choice follows from the seed
+    and the place in the stream, so a resumed training reads what an unbroken one would.
+    """
+    files, machines, machine = tf.constant(passes), place.num_input_pipelines, place.input_pipeline_id
+    has_own_files = len(passes[0]) >= machines
+    shuffle_rows = min(_SHUFFLE_BATCHES * settings.batch_size, _SHUFFLE_ROWS)
 
     @_plain
     def one_pass(number: tf.Tensor) -> tf.data.Dataset:
         shuffle = _plain(lambda items: _shuffled(items, settings.seed, number))
-        return (
-            tf.data.TFRecordDataset(shuffle(files[number % len(passes)]))
-            .batch(_SHUFFLE_ROWS)
-            .map(shuffle)
-            .unbatch()
-        )
+        chosen = shuffle(files[number % len(passes)])
+        if has_own_files:  # Dealt on from pass to pass, so that an odd file goes to each machine in turn.
+            chosen = chosen[(machine - number * len(passes[0])) % machines :: machines]
+        return tf.data.TFRecordDataset(chosen).batch(shuffle_rows).map(shuffle).unbatch()
 
     rows = tf.data.Dataset.counter().flat_map(one_pass)
     if settings.sampling == "balanced":
         rows = _balanced(rows, class_rows, settings.seed)
     elif settings.sampling == "by_length":
         rows = _by_length(rows, settings)
-    return _parsed(model, rows.batch(settings.batch_size))
+    stream = rows.batch(-(-settings.batch_size // place.num_replicas_in_sync))
+    if not has_own_files:
+        stream = stream.shard(machines, machine)
+    return _parsed(model, stream.skip(from_step * (place.num_replicas_in_sync // machines)))
 
 
 def _parsed(model: Model, batches: tf.data.Dataset) -> tf.data.Dataset:

@@ -4,14 +4,25 @@ import io
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 
 class Board:
-    def __init__(self, folder: Path) -> None:
-        self._writer = tf.summary.create_file_writer(str(folder))
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder it writes nothing."""
+        self._writer = (
+            tf.summary.create_file_writer(str(folder)) if folder else tf.summary.create_noop_writer()
+        )
+
+    def trial(self, name: str, settings: Mapping[str, Any]) -> None:
+        """Makes this folder a row of the HParams dashboard."""
+        from tensorboard.plugins.hparams import api
+
+        with self._writer.as_default():
+            api.hparams(settings, trial_id=name)
 
     def scalars(self, group: str, values: Mapping[str, float], step: int) -> None:
         with self._writer.as_default():

@@ -1,26 +1,41 @@
-"""One fit of a model: steps, epochs, the schedule and the loss."""
+"""One fit of a model: its steps and epochs, the schedule's clock, and checkpoints on the way."""
 
+import contextlib
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from trainer import batches, calibration
+from trainer import batches
 from trainer.board import Board
+from trainer.checkpoints import Checkpoints, State
+from trainer.cluster import Cluster
+from trainer.history import History
 from trainer.model import Blueprint, Model
 from trainer.optimizer import Optimizer, rate_factor
-from trainer.settings import DecisionSettings, TrainingSettings
+from trainer.settings import Metric, TrainingSettings
+from trainer.step import make_step
 from transforms.dataset import Split, Summary
-from transforms.errors import UserError
+from transforms.errors import Diverged
 from transforms.progress import progress_bar
 from transforms.records import Records
 
-_LOG_STEPS = 20
+_LOG_STEPS, _LOG_SECONDS = 20, 3  # Whichever comes first.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watcher:
+    """Follows a training, and may end it by raising."""
+
+    on_epoch: Callable[[History], None] = lambda history: None
+    on_forecast: Callable[[float], None] = lambda seconds_left: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,121 +44,149 @@ class Job:
     records: Records
     summary: Summary
     training: TrainingSettings
-    decision: DecisionSettings
+    metric: Metric
     board: Board
-    progress_bars: bool = True
-    on_epoch: Callable[[dict[str, Any]], None] = lambda epoch: None
+    cluster: Cluster
+    checkpoints: Checkpoints
+    checkpoint_seconds: float
+    progress_bars: bool
+    watcher: Watcher
 
-
-@dataclass(kw_only=True)
-class History:
-    """The contents of history.json."""
-
-    metric: str
-    epochs: list[dict[str, Any]] = field(default_factory=list)
-    validation: dict[str, float] = field(default_factory=dict)  # Of the weights that were kept.
-    steps: int = 0
-    examples: int = 0
-    seconds: float = 0.0  # In training steps alone.
-    mixed_precision: bool = False
-    refitted: bool = False
+    @property
+    def refits(self) -> bool:
+        return self.training.refit and self.summary.rows["validation"] > 0
 
 
 class Fit:
-    """One run of the schedule, from fresh weights."""
+    """One run of the schedule, from fresh weights or from where `state` stands."""
 
-    def __init__(
-        self, job: Job, settings: TrainingSettings, history: History, *, splits: tuple[Split, ...], name: str
-    ) -> None:
-        self.settings, self.history, self.board, self.name = settings, history, job.board, name
+    def __init__(self, job: Job, state: State) -> None:
+        self.job, self.state, self.position, settings = job, state, state.position, job.training
+        splits: tuple[Split, ...] = ("train", "validation") if self.position.is_last_fit else ("train",)
+        self.name = "Last fit" if self.position.is_last_fit else "Training"
+        self.epoch_steps, self.total_steps = settings.steps(sum(job.summary.rows[split] for split in splits))
+        self._budget = (settings.time_budget or math.inf) / (1 + job.refits)
+
+        strategy = job.cluster.strategy
         keras.utils.set_random_seed(settings.seed)
-        self.model = Model(job.blueprint, precision=settings.precision)
+        self.model = Model(job.blueprint, precision=settings.precision, scope=strategy.scope)
+        with strategy.scope():
+            optimizer = Optimizer(self.model.network, settings)
+        self._variables = [*self.model.network.variables, *optimizer.state]
+        self._step = make_step(self.model, optimizer, settings, job.summary, strategy)
         passes = [
             [file for split in splits for file in job.records.files(split, number if split == "train" else 0)]
             for number in range(job.records.passes)
         ]
-        self.model.network.adapt(batches.in_order(self.model, passes[0], batch_size=8 * settings.batch_size))
-        dataset = batches.for_training(self.model, passes, settings, class_rows=job.summary.class_rows)
-        self._stream, self._step = iter(dataset), make_step(self.model, settings, job.summary)
+        if state.variables:
+            for variable, value in zip(self._variables, state.variables, strict=True):
+                variable.assign(value)
+            state.variables = []
+        else:
+            first_pass = batches.in_order(self.model, passes[0], batch_size=8 * settings.batch_size)
+            self.model.network.adapt(first_pass)
 
-        rows = sum(job.summary.rows[split] for split in splits)
-        self.epoch_steps = settings.steps_per_epoch or math.ceil(rows / settings.batch_size)
-        self.total_steps = min(self.epoch_steps * settings.epochs, settings.max_steps or 2**62)
-        self.step = self.epoch = 0
-        self._started = math.inf  # Set after the first step, which mostly builds the graph.
-        self.bar = progress_bar(name, total=1.0, shown=job.progress_bars)
+        def stream(place: tf.distribute.InputContext) -> tf.data.Dataset:
+            return batches.for_training(
+                self.model, passes, settings, job.summary.class_rows, place, from_step=self.position.step
+            )
 
-    def close(self) -> None:
-        """Stops the input threads now, and not whenever the collector comes by."""
-        self._stream = None
-        self.bar.close()
+        self._stream: Any = iter(strategy.distribute_datasets_from_function(stream))
+        self.bar = progress_bar(self.name, total=1.0, shown=job.progress_bars)
+        self._saved, self._clock_zero = time.perf_counter(), math.inf
+        self._interrupted = self._stopping = False  # On this machine; on any.
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Holds Ctrl-C or SIGTERM back until the progress can be saved. A second one does not wait."""
+
+        def note(*details: Any) -> None:
+            if self._interrupted:
+                raise KeyboardInterrupt
+            self._interrupted = True
+
+        numbers = (
+            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        )
+        handlers = {number: signal.signal(number, note) for number in numbers}
+        try:
+            yield
+            self._stopping = any(self.job.cluster.total(self._interrupted))
+            self._pause_if_asked()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            self._stream = None  # Stops the input threads now, and not whenever the collector comes by.
+            self.bar.close()
 
     @property
     def finished(self) -> bool:
-        return self._progress(self.step) >= 1
+        return self._progress(self.position.step) >= 1
 
     def _progress(self, step: float) -> float:
-        elapsed = max(time.perf_counter() - self._started, 0)
-        return min(max(step / self.total_steps, elapsed / (self.settings.time_budget or math.inf)), 1)
+        return min(max(step / self.total_steps, self.position.elapsed / self._budget), 1)
 
     def run_epoch(self) -> float:
-        """Returns the mean loss."""
-        end, losses = min(self.step + self.epoch_steps, self.total_steps), list[float]()
-        while not losses or (self.step < end and not self.finished):
-            losses += self._run_steps(min(_LOG_STEPS, end - self.step) if self.step else 1)
-        self.epoch += 1
-        return float(np.mean(losses))
+        """Runs what is left of the epoch, and returns its mean loss."""
+        end = (self.position.epoch + 1) * self.epoch_steps
+        while self.position.step < end and not self.finished:
+            self._run_steps(min(_LOG_STEPS, end - self.position.step))
+        return self.end_epoch()
 
-    def _run_steps(self, count: int) -> list[float]:
-        started, losses = time.perf_counter(), list[float]()
-        while not losses or (len(losses) < count and not self.finished):
-            factor = rate_factor(self.settings, progress=self._progress(self.step + 0.5), epoch=self.epoch)
-            losses.append(float(self._step(self._stream, tf.constant(factor, tf.float32))))
-            self.step += 1
-            if not math.isfinite(losses[-1]):
-                raise UserError(f"The loss became {losses[-1]} at step {self.step}. Lower --learning_rate.")
-            self.bar.update(max(self._progress(self.step) - self.bar.n - 1e-9, 0))
-        seconds, examples = time.perf_counter() - started, len(losses) * self.settings.batch_size
-        self.history.steps += len(losses)
-        if self.step > 1 or self.finished:
-            self.history.examples += examples
-            self.history.seconds += seconds
-        self._started = min(self._started, time.perf_counter())
-        rate = factor * self.settings.learning_rate
-        values = {
-            "loss": float(np.mean(losses)),
-            "learning_rate": rate,
-            "examples_per_second": examples / seconds,
-        }
-        self.board.scalars(self.name.lower().replace(" ", "_"), values, self.step)
-        return losses
+    def end_epoch(self) -> float:
+        position = self.position
+        loss = position.epoch_loss / max(position.step - position.epoch * self.epoch_steps, 1)
+        position.epoch, position.epoch_loss = position.epoch + 1, 0.0
+        return loss
 
+    def _run_steps(self, most: int) -> None:
+        """Then logs them. A process's first step mostly builds the graph, so it goes alone and untimed."""
+        settings, history, is_first = self.job.training, self.state.history, math.isinf(self._clock_zero)
+        losses, seconds = list[float](), 0.0
+        while len(losses) < (1 if is_first else most) and seconds < _LOG_SECONDS and not self.finished:
+            self._pause_if_asked()
+            started, progress = time.perf_counter(), self._progress(self.position.step + 0.5)
+            factor = rate_factor(settings, progress=progress, epoch=self.position.epoch)
+            losses.append(self._run_step(factor))
+            seconds += time.perf_counter() - started
+        examples = len(losses) * settings.batch_size
+        values = {"loss": float(np.mean(losses)), "learning_rate": factor * settings.learning_rate}
+        if not is_first or (self.finished and not history.seconds):
+            history.examples += examples
+            history.seconds += seconds
+            values["examples_per_second"] = examples / seconds
+            self.job.watcher.on_forecast(
+                self._steps_left() * history.seconds / history.examples * settings.batch_size
+            )
+        self.job.board.scalars(self.name.lower().replace(" ", "_"), values, self.position.step)
 
-def make_step(model: Model, settings: TrainingSettings, summary: Summary) -> Callable[..., tf.Tensor]:
-    """Gives a function that trains on a stream's next batch, at a share of the highest rate."""
-    network, optimizer = model.network, Optimizer(model.network, settings)
-    prior = calibration.prior_logits(summary).astype(np.float32)
-    if "balanced" in (settings.sampling, settings.class_weights):
-        prior *= 0  # Training sees every class as equally likely.
-    weights: Any = np.ones_like(prior)
-    if settings.class_weights == "balanced":
-        counts, rows = np.maximum(summary.class_rows, 1).astype(np.float32), summary.rows["train"]
-        weights = np.maximum(rows - counts, 1) / counts if model.multi_label else rows / len(counts) / counts
+    def _run_step(self, factor: float) -> float:
+        position, cluster = self.position, self.job.cluster
+        loss = float(self._step(self._stream, tf.constant(factor, tf.float32)))
+        position.step += 1
+        position.epoch_loss += loss
+        self.state.history.steps += 1
+        if not math.isfinite(loss):
+            raise Diverged(f"The loss became {loss} at step {position.step}. Lower --learning_rate.")
+        now = time.perf_counter()
+        self._clock_zero = min(self._clock_zero, now - position.elapsed)
+        position.elapsed, stopping = cluster.total(
+            (now - self._clock_zero) * cluster.is_chief, self._interrupted
+        )
+        self._stopping = bool(stopping)
+        self.bar.update(max(self._progress(position.step) - self.bar.n - 1e-9, 0))
+        return loss
 
-    def step(stream: Any, factor: tf.Tensor) -> tf.Tensor:
-        inputs, labels = next(stream)
-        with tf.GradientTape() as tape:
-            logits = network(inputs, training=True) + prior  # [batch, heads, classes]
-            if model.multi_label:
-                losses = tf.nn.weighted_cross_entropy_with_logits(
-                    labels[:, None] + tf.zeros_like(logits), logits, weights
-                )
-            else:
-                losses = -(labels * weights)[:, None] * tf.nn.log_softmax(logits)
-            loss = tf.reduce_mean(tf.reduce_sum(losses, axis=(1, 2)))
-            penalised = loss + sum(network.losses)
-        gradients = tape.gradient(penalised, [weight.value for weight in network.trainable_weights])
-        optimizer.apply(gradients, factor)
-        return loss / len(network.head_names)
+    def _steps_left(self) -> int:
+        """At most: early stopping may save some."""
+        fits_to_come = self.job.refits and not self.position.is_last_fit
+        return self.total_steps * (1 + fits_to_come) - self.position.step
 
-    return tf.function(step, autograph=False)
+    def _pause_if_asked(self) -> None:
+        job, is_due = self.job, time.perf_counter() - self._saved >= self.job.checkpoint_seconds
+        if job.cluster.is_chief and self.state.history.steps and (is_due or self._stopping):
+            job.checkpoints.save(replace(self.state, variables=[each.numpy() for each in self._variables]))
+            self._saved = time.perf_counter()
+        if self._stopping:
+            job.cluster.total(0)  # The others stay until the chief has saved.
+            raise KeyboardInterrupt

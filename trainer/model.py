@@ -1,12 +1,12 @@
 """A model is an encoding and a network, with the classes that its outputs stand for."""
 
 import pkgutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from trainer.models.base import Inputs, Network, Problem
@@ -29,7 +29,8 @@ class Blueprint:
 
 
 class Model:
-    def __init__(self, blueprint: Blueprint, *, precision: str = "float32") -> None:
+    def __init__(self, blueprint: Blueprint, *, precision: str = "float32", scope: Any = nullcontext) -> None:
+        """The network's weights are made within `scope()`, which can mirror them on several devices."""
         entry, settings = MODELS[blueprint.name], blueprint.encoding
         self.classes, self.multi_label = blueprint.classes, blueprint.multi_label
         self.encoding: Encoding = load_encoding(entry.encoding, settings, blueprint.fitted)
@@ -46,19 +47,13 @@ class Model:
         previous = keras.config.dtype_policy()
         keras.config.set_dtype_policy("mixed_bfloat16" if self.mixed_precision else "float32")
         try:
-            self.network: Network = kind(problem, blueprint.network, **entry.arguments)
+            with scope():
+                self.network: Network = kind(problem, blueprint.network, **entry.arguments)
         finally:
             keras.config.set_dtype_policy(previous)
 
     def inputs(self, features: Features) -> Inputs:
         return self.encoding.inputs(features, gap=self.network.gap, multiple=self.network.multiple)
-
-    def save_weights(self, path: Path) -> None:
-        np.savez(path, *self.network.get_weights())
-
-    def load_weights(self, path: Path) -> None:
-        with np.load(path, allow_pickle=False) as arrays:
-            self.network.set_weights(list(arrays.values()))
 
 
 def has_fast_bfloat16() -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from trainer.models.base import Network, Pace
+from trainer.models.base import Network, Pace, Table
 from trainer.settings import TrainingSettings
 
 MOMENTUM = 0.9
@@ -21,34 +21,36 @@ def rate_factor(settings: TrainingSettings, *, progress: float, epoch: int) -> f
     return 0.5 ** min(epoch // 3, 10) if settings.schedule == "halving" else 1.0
 
 
-class Optimizer(tf.Module):
+class Optimizer:
+    """Each replica applies the same mean gradient to its own copy of a weight, through the copy's handle."""
+
     def __init__(self, network: Network, settings: TrainingSettings) -> None:
-        super().__init__()
         self._clip_norm = settings.clip_norm
         self.steps = tf.Variable(0.0, trainable=False)
         self.updates = [
-            _Update(weight, network.pace(weight), settings, is_table=weight.name == "rows")
-            for weight in network.trainable_weights
+            _Update(weight, network.pace(weight), settings) for weight in network.trainable_weights
         ]
+        self.state = [self.steps, *(slot for update in self.updates for slot in update.slots)]
 
     def apply(self, gradients: list[Any], factor: tf.Tensor) -> None:
         gradients = [_merge_rows(gradient) for gradient in gradients]
+        if (replica := tf.distribute.get_replica_context()).num_replicas_in_sync > 1:
+            gradients = [_merge_rows(gradient) for gradient in replica.all_reduce("MEAN", gradients)]
         if self._clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
-        steps = self.steps.assign_add(1)
+        steps = _assign(self.steps, self.steps + 1)
         for update, gradient in zip(self.updates, gradients, strict=True):
             update(gradient, factor, steps)
 
 
-class _Update(tf.Module):
+class _Update:
     """One weight's rule and state."""
 
-    def __init__(self, weight: Any, pace: Pace, settings: TrainingSettings, *, is_table: bool) -> None:
-        super().__init__()
+    def __init__(self, weight: Any, pace: Pace, settings: TrainingSettings) -> None:
         self.rule: str = settings.optimizer
         self.damping = pace.damping / settings.batch_size  # The loss is a mean over the batch.
         self.rate = settings.learning_rate * pace.scale
-        if self.rule in ("muon", "adam") and is_table:
+        if self.rule in ("muon", "adam") and Table.holds(weight):
             self.rule, self.rate = "adagrad", settings.table_learning_rate * pace.scale
         elif self.rule == "muon" and not pace.orthogonal:
             self.rule = "adam"
@@ -58,14 +60,14 @@ class _Update(tf.Module):
     def __call__(self, gradient: Any, factor: tf.Tensor, steps: tf.Tensor) -> None:
         variable, rate = self.variable, self.rate * factor
         if self.rule == "muon":
-            momentum = self.slots[0].assign(MOMENTUM * self.slots[0] + gradient)
-            variable.assign_sub(_MUON_RATE * rate * orthogonalize(gradient + MOMENTUM * momentum))
+            momentum = _assign(self.slots[0], MOMENTUM * self.slots[0] + gradient)
+            _assign(variable, variable - _MUON_RATE * rate * orthogonalize(gradient + MOMENTUM * momentum))
         else:
             self._fused(gradient, rate, steps)
         if self.decay and not isinstance(gradient, tf.IndexedSlices):
-            variable.assign(variable * (1 - rate * self.decay))
+            _assign(variable, variable * (1 - rate * self.decay))
         if self.constraint:
-            variable.assign(self.constraint(variable))
+            _assign(variable, self.constraint(variable))
 
     def _fused(self, gradient: Any, rate: tf.Tensor, steps: tf.Tensor) -> None:
         first, last = self.slots[0].handle, self.slots[-1].handle
@@ -105,9 +107,15 @@ def orthogonalize(update: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.transpose(matrix) if wide else matrix, update.shape)
 
 
+def _assign(variable: tf.Variable, value: tf.Tensor) -> tf.Tensor:
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+    return value
+
+
 def _merge_rows(gradient: Any) -> Any:
     """Sums the gradients of a row that a batch used more than once."""
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     rows, places = tf.unique(gradient.indices)
-    return tf.IndexedSlices(tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows)
+    sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    return tf.IndexedSlices(sums, rows, gradient.dense_shape)

@@ -1,5 +1,6 @@
 """The settings of networks, of training and of the decisions made from scores."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -26,7 +27,9 @@ class NetworkSettings:
         5,
     )
     maps: Annotated[Count, about("Filters of each width.")] = 100
-    activation: Annotated[Literal["relu", "tanh"], about("Follows the filters of text_cnn.")] = "relu"
+    activation: Annotated[Literal["relu", "tanh", "linear"], about("Follows the filters of text_cnn.")] = (
+        "relu"
+    )
     k_max: Annotated[Count, about("Largest responses that text_cnn keeps of each filter, in order.")] = 1
     l2: Annotated[NonNegative, about("Penalty on the squares of the last layer's weights.")] = 0.0
     max_norm: Annotated[NonNegative, about("Cap on each class's weight norm; 0 is none.")] = 0.0
@@ -68,6 +71,11 @@ class TrainingSettings(Seeded):
         Literal["auto", "float32", "bfloat16"],
         about("Of training; auto is mixed bfloat16 where that is faster."),
     ] = "auto"
+
+    def steps(self, rows: int) -> tuple[int, int]:
+        """The batches in one epoch over so many rows, and in the whole fit."""
+        epoch = self.steps_per_epoch or math.ceil(rows / self.batch_size)
+        return epoch, min(epoch * self.epochs, self.max_steps or epoch * self.epochs)
 
 
 @dataclass(frozen=True, kw_only=True)

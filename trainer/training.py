@@ -1,108 +1,115 @@
-"""Training: a fit with early stopping and calibration, and perhaps a last fit on more rows."""
+"""Training: a fit with early stopping, and perhaps a last fit on more rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from trainer import batches, calibration
-from trainer.fit import Fit, History, Job
+from trainer.checkpoints import Position, State
+from trainer.fit import Fit, Job
+from trainer.history import History
 from trainer.model import Model
+from trainer.settings import DecisionSettings
 from transforms.records import Records
 
-MOST_VALIDATION_ROWS = 20_000  # Their logits are held in memory.
+# Validation logits are held in memory.
+MOST_VALIDATION_ROWS, MOST_VALIDATION_SCORES = 20_000, 5_000_000
+
+Validate = Callable[[], list[np.ndarray]]  # Gives logits `[rows, heads, classes]` and boolean labels.
 
 
-def train(job: Job) -> tuple[Model, calibration.Decision, History]:
-    settings = job.training
-    history = History(metric=calibration.choose_metric(job.decision, job.summary))
-    refit = history.refitted = settings.refit and job.summary.rows["validation"] > 0
-    if refit and settings.time_budget:
-        settings = replace(settings, time_budget=settings.time_budget / 2)
+def train(job: Job, state: State | None = None) -> State:
+    """Runs to the end, from a checkpoint's `state` if given. The result's kept weights are the model."""
+    state, patience = state or State(history=History(metric=job.metric)), job.training.patience
+    if not state.position.is_last_fit:
+        fit = Fit(job, state)
+        validate = _validator(fit.model, job.records, 4 * job.training.batch_size)
+        with fit.running():
+            while not (fit.finished or 0 < patience <= state.position.epoch - state.best_epoch):
+                _judge(fit, fit.run_epoch(), validate)
+        del fit, validate  # Frees the weights before the last fit makes its own.
+    if job.refits:
+        # The kept outputs stay those of the first fit: these weights have no unseen rows to calibrate on.
+        if not state.position.is_last_fit:
+            state.position = Position(is_last_fit=True)
+        fit = Fit(job, state)
+        with fit.running():
+            while state.position.epoch < state.kept_epoch and not fit.finished:
+                fit.run_epoch()
+        state.kept_weights, state.history.refitted = fit.model.network.get_weights(), True
+    return state
 
-    fit = Fit(job, settings, history, splits=("train",), name="Training")
-    decision, best_epoch = _fit_with_validation(job, fit, history)
-    if refit:
-        # The decision stays that of the first fit: these weights have no unseen rows left to calibrate on.
-        fit = Fit(job, settings, history, splits=("train", "validation"), name="Last fit")
-        while fit.epoch < best_epoch and not fit.finished:
-            fit.run_epoch()
-    fit.close()
-    history.mixed_precision = fit.model.mixed_precision
-    return fit.model, decision, history
+
+def finish_early(job: Job, state: State) -> State:
+    """Trains no further. The checkpoint's own weights are judged as if an epoch had ended there."""
+    if not state.position.is_last_fit:
+        fit = Fit(job, state)
+        with fit.running():
+            if state.position.epoch_loss:
+                _judge(fit, fit.end_epoch(), _validator(fit.model, job.records, 4 * job.training.batch_size))
+    return state
 
 
-def describe(model: Model, decision: calibration.Decision, history: History) -> list[str]:
+def describe(classes: list[str], decision: calibration.Decision, history: History) -> list[str]:
     """What validation decided, where a user would want to know."""
-    lines, names = [], model.network.head_names
-    if len(names) > 1 and history.validation:
+    lines = []
+    if len(history.heads) > 1 and history.validation:
         weights = np.array(decision.head_weights)
-        shares = ", ".join(
-            f"{name} {share:.0%}" for name, share in zip(names, weights / weights.sum(), strict=True)
+        shares = zip(history.heads, weights / weights.sum(), strict=True)
+        lines.append(
+            f"Blend, by the validation rows: {', '.join(f'{name} {share:.0%}' for name, share in shares)}."
         )
-        lines.append(f"Blend, by the validation rows: {shares}.")
     if history.refitted:
         lines.append("The last fit was on the training and validation rows together.")
     if len(set(decision.priority)) > 1:
         lines.append(f"Rare classes are favoured in the ranking, for a better {history.metric}.")
-    if unmet := [name for name, level in zip(model.classes, decision.thresholds, strict=True) if level > 1]:
-        which = "any class" if len(unmet) == len(model.classes) else ", ".join(unmet)
+    if unmet := [name for name, level in zip(classes, decision.thresholds, strict=True) if level > 1]:
+        which = "any class" if len(unmet) == len(classes) else ", ".join(unmet)
         lines.append(
             f"The validation rows do not show --target_precision for {which}: the model abstains there."
         )
     return lines
 
 
-def _fit_with_validation(job: Job, fit: Fit, history: History) -> tuple[calibration.Decision, int]:
-    settings, network = job.training, fit.model.network
-    validate = _validator(fit.model, job.records, 4 * settings.batch_size)
-    best_rank, best_epoch = None, 0
-    while not fit.finished:
-        loss = fit.run_epoch()
-        logits, labels = validate()
-        decision, scores = calibration.fit(logits, labels, job.summary, job.decision)
-        epoch: dict[str, Any] = {
-            "epoch": fit.epoch,
-            "step": fit.step,
-            "train_loss": loss,
-            "validation": scores if len(labels) else {},
-        }
-        history.epochs.append(epoch)
-        job.board.scalars("validation", epoch["validation"], fit.step)
-        job.on_epoch(epoch)
-        if len(labels):
-            fit.bar.set_postfix_str(f"validation {history.metric} {scores[history.metric]:.1%}")
-        rank = scores[history.metric], -scores["loss"]
-        if best_rank is None or rank >= best_rank or not len(labels):
-            best_rank, best_epoch = rank, fit.epoch
-        if best_epoch == fit.epoch or not settings.keep_best:
-            kept = decision, fit.epoch, network.get_weights() if settings.keep_best else None
-            history.validation = epoch["validation"]
-        if settings.patience and fit.epoch - best_epoch >= settings.patience:
-            break
-    fit.close()
-    decision, kept_epoch, weights = kept
-    if kept_epoch != fit.epoch:
-        network.set_weights(weights)
-    return decision, kept_epoch
+def _judge(fit: Fit, loss: float, validate: Validate) -> None:
+    """Scores the epoch that has just ended, and keeps its weights if they are to be kept."""
+    job, state, model, history = fit.job, fit.state, fit.model, fit.state.history
+    logits, labels = outputs = validate()
+    scores = calibration.fit(logits, labels, job.summary, DecisionSettings(metric=job.metric))[1]
+    epoch: dict[str, Any] = {
+        "epoch": state.position.epoch,
+        "step": state.position.step,
+        "train_loss": loss,
+        "validation": scores if len(labels) else {},
+    }
+    history.epochs.append(epoch)
+    history.heads, history.mixed_precision = list(model.network.head_names), model.mixed_precision
+    job.board.scalars("validation", epoch["validation"], epoch["step"])
+    job.watcher.on_epoch(history)
+    if len(labels):
+        fit.bar.set_postfix_str(f"validation {job.metric} {scores[job.metric]:.1%}")
+    # Other processors round otherwise, and every machine must stop at the same epoch.
+    score, closeness = job.cluster.from_chief(scores[job.metric], -scores["loss"])
+    if state.best_rank is None or (score, closeness) >= state.best_rank or not len(labels):
+        state.best_rank, state.best_epoch = (score, closeness), epoch["epoch"]
+    if state.best_epoch == epoch["epoch"] or not job.training.keep_best:
+        state.kept_epoch, history.validation = epoch["epoch"], epoch["validation"]
+        state.kept_weights, state.kept_outputs = model.network.get_weights(), outputs
 
 
-def _validator(
-    model: Model, records: Records, batch_size: int
-) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
-    dataset = batches.in_order(
-        model, records.files("validation"), batch_size=batch_size, most_rows=MOST_VALIDATION_ROWS
-    )
+def _validator(model: Model, records: Records, batch_size: int) -> Validate:
+    classes, heads = len(model.classes), len(model.network.head_names)
+    most_rows = min(MOST_VALIDATION_ROWS, max(MOST_VALIDATION_SCORES // classes, 1_000))
+    dataset = batches.in_order(model, records.files("validation"), batch_size=batch_size, most_rows=most_rows)
     forward = tf.function(model.network.call, input_signature=dataset.element_spec[:1], autograph=False)
 
-    def validate() -> tuple[np.ndarray, np.ndarray]:
-        classes = len(model.classes)
-        logits, labels = [np.zeros((0, len(model.network.head_names), classes))], [np.zeros((0, classes))]
+    def validate() -> list[np.ndarray]:
+        logits, labels = [np.zeros((0, heads, classes), np.float32)], [np.zeros((0, classes), bool)]
         for inputs, hot in dataset:
             logits.append(forward(inputs).numpy())
-            labels.append(hot.numpy())
-        return np.concatenate(logits), np.concatenate(labels) > 0
+            labels.append(hot.numpy() > 0)
+        return [np.concatenate(logits), np.concatenate(labels)]
 
     return validate

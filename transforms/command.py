@@ -59,6 +59,6 @@ def run(main: Callable[[], object]) -> None:
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as advice:
+        print(f"Interrupted. {advice}".strip(), file=sys.stderr)
         sys.exit(130)

@@ -8,6 +8,10 @@ class UserError(Exception):
     """Something that the user can put right. The message gives the value, the place and the fix."""
 
 
+class Diverged(UserError):
+    """The loss is no longer a number."""
+
+
 def import_extra(module: str, *, extra: str) -> ModuleType:
     """Imports an optional dependency, or says how to install it."""
     try:

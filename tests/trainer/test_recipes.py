@@ -46,7 +46,7 @@ def stream(tmp_path, sampling, count):
         fitted={"words": np.arange(320)},
     )
     settings = TrainingSettings(batch_size=20, sampling=sampling)
-    dataset = batches.for_training(Model(blueprint), [[path]], settings, class_rows=[288, 32])
+    dataset = batches.for_training(Model(blueprint), [[path]], settings, [288, 32])
     return list(dataset.take(count).as_numpy_iterator())
 
 

@@ -86,6 +86,10 @@ class Table(keras.layers.Layer):
         )
         self.built = True
 
+    @staticmethod
+    def holds(weight: keras.Variable) -> bool:
+        return weight.name == "rows"
+
     def call(self, ids: Tensor) -> Tensor:
         if keras.backend.backend() == "tensorflow":
             rows = self.rows.value.sparse_read(ids)  # A plain read would copy the whole table.

@@ -46,11 +46,9 @@ class Hybrid(Network):
     def pace(self, weight: keras.Variable) -> Pace:
         if weight is self.linear.gram_weights.rows or weight is self.linear.phrase_weights.rows:
             return LINEAR_PACE
-        return (
-            Pace(0.4, orthogonal=True)
-            if len(weight.shape) == 3
-            else Pace(0.6 if weight.name == "rows" else 1)
-        )
+        if Table.holds(weight):
+            return Pace(0.6)
+        return Pace(0.4, orthogonal=True) if len(weight.shape) == 3 else Pace()
 
     def call(self, inputs: Inputs, training: bool = False) -> Tensor:
         words = inputs["words"]

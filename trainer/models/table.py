@@ -54,7 +54,7 @@ def _deep(size: str, *, words: bool) -> Entry:
         | ({"batch_size": 256} if size == "large" else {}),
         paper=_CREPE | quantization,
         shortest_length=SHORTEST_DEEP_LENGTH,
-        reads=(*_LAST_LAYER, "initializer", *(_WORDS if words else _CHARACTERS)),
+        reads=(*_LAST_LAYER, "initializer", "export_precision", *(_WORDS if words else _CHARACTERS)),
         fewest_steps=200,
     )
 
@@ -82,44 +82,9 @@ def _linear(
 
 _NGRAMS: Values = {"ngram_order": 5, "vocabulary_size": 500_000}
 
+# A comparison goes down this list until its time is up, so the quick and the strong come first.
 MODELS = {
-    "char_cnn_small": _deep("small", words=False),
-    "char_cnn_large": _deep("large", words=False),
-    "word_cnn_small": _deep("small", words=True),
-    "word_cnn_large": _deep("large", words=True),
-    "text_cnn": Entry(
-        encoding="words:WordEncoding",
-        network="text_cnn:TextCNN",
-        reads=(*_LAST_LAYER, *_WORDS, "initializer", "widths", "maps", "activation", "k_max"),
-        defaults={"epochs": 3, "learning_rate": 2e-3, "table_learning_rate": 0.05},
-        paper={
-            "initializer": "paper",
-            "optimizer": "adadelta",
-            "learning_rate": 1.0,
-            "schedule": "constant",
-            "batch_size": 50,
-            "max_norm": 3.0,
-            "epochs": 25,
-            "patience": 0,
-            "min_texts": 1,
-        },
-        fewest_steps=300,
-    ),
-    "lstm": Entry(
-        encoding="words:WordEncoding",
-        network="lstm:LSTM",
-        reads=(*_LAST_LAYER, *_WORDS, "initializer"),
-        defaults={"length": 1014, "epochs": 2, "clip_norm": 5.0, "sampling": "by_length", "dropout": 0.3},
-        paper=_CREPE | {"dropout": 0.0, "weight_decay": 0.0, "embeddings": "static"},
-        fewest_steps=200,
-    ),
-    "bow": _linear("bags:NgramEncoding"),
     "bow_tfidf": _linear("bags:NgramEncoding", idf=True),
-    "ngrams": _linear("bags:NgramEncoding", **_NGRAMS),
-    "ngrams_tfidf": _linear("bags:NgramEncoding", idf=True, **_NGRAMS),
-    "bag_of_means": _linear(
-        "bags:ClusterEncoding", reads=(*_VECTORS, "centres"), min_texts=6, vocabulary_size=500_000
-    ),
     "hybrid": Entry(
         encoding="spelling:SpellingEncoding",
         network="hybrid:Hybrid",
@@ -152,4 +117,40 @@ MODELS = {
         paper={},
         fewest_steps=220,
     ),
+    "ngrams_tfidf": _linear("bags:NgramEncoding", idf=True, **_NGRAMS),
+    "text_cnn": Entry(
+        encoding="words:WordEncoding",
+        network="text_cnn:TextCNN",
+        reads=(*_LAST_LAYER, *_WORDS, "initializer", "widths", "maps", "activation", "k_max"),
+        defaults={"epochs": 3, "learning_rate": 2e-3, "table_learning_rate": 0.05},
+        paper={
+            "initializer": "paper",
+            "optimizer": "adadelta",
+            "learning_rate": 1.0,
+            "schedule": "constant",
+            "batch_size": 50,
+            "max_norm": 3.0,
+            "epochs": 25,
+            "patience": 0,
+            "min_texts": 1,
+        },
+        fewest_steps=300,
+    ),
+    "bow": _linear("bags:NgramEncoding"),
+    "ngrams": _linear("bags:NgramEncoding", **_NGRAMS),
+    "bag_of_means": _linear(
+        "bags:ClusterEncoding", reads=(*_VECTORS, "centres"), min_texts=6, vocabulary_size=500_000
+    ),
+    "char_cnn_small": _deep("small", words=False),
+    "word_cnn_small": _deep("small", words=True),
+    "lstm": Entry(
+        encoding="words:WordEncoding",
+        network="lstm:LSTM",
+        reads=(*_LAST_LAYER, *_WORDS, "initializer"),
+        defaults={"length": 1014, "epochs": 2, "clip_norm": 5.0, "sampling": "by_length", "dropout": 0.3},
+        paper=_CREPE | {"dropout": 0.0, "weight_decay": 0.0, "embeddings": "static"},
+        fewest_steps=200,
+    ),
+    "char_cnn_large": _deep("large", words=False),
+    "word_cnn_large": _deep("large", words=True),
 }

@@ -1,0 +1,22 @@
+"""Trains several models on the same splits, says which wins, and exports it.
+
+  python -m pipeline.compare --input=tickets.csv
+  python -m pipeline.compare --input=tickets.csv --models=hybrid,char_cnn_small --train_fractions=0.1,0.3
+
+A setting goes to every model that uses it. The same command carries an unfinished comparison on.
+"""
+
+import pipeline
+from pipeline import flags
+from pipeline.candidates import CompareSettings
+from transforms import command
+
+
+def main() -> None:
+    parser = command.Parser("pipeline.compare", __doc__)
+    parser.add_settings(CompareSettings, "comparison")
+    pipeline.compare_models(**flags.parse(parser))
+
+
+if __name__ == "__main__":
+    command.run(main)

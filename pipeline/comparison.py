@@ -1,0 +1,194 @@
+"""Trains several models on the same splits, ranks them by validation score and exports the winner."""
+
+import gc
+import math
+import os
+import time
+import traceback
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipeline import machines, summary
+from pipeline.candidates import DEFAULT_BUDGET, Candidate, CompareSettings, list_candidates
+from pipeline.config import gather_family, resolve
+from pipeline.folder import Places, claim, fingerprint
+from pipeline.preparation import (
+    fingerprint_inputs,
+    fingerprint_side_inputs,
+    forget_results,
+    open_family,
+    prepare,
+    write_config,
+)
+from pipeline.standings import Comparison, Standing, mcnemar
+from pipeline.terminal import advice_if_interrupted, printer
+from transforms.errors import UserError
+from transforms.files import read_json, write_json
+from transforms.progress import Say
+
+if TYPE_CHECKING:
+    from pipeline.stages import Stages
+
+
+def compare_models(config: str | os.PathLike[str] | None = None, **settings: Any) -> Comparison:
+    """`settings` are the flags of `python -m pipeline.compare`.
+
+    comparison = pipeline.compare_models(input="tickets.csv", models=["hybrid", "text_cnn"])
+    comparison.standings[0].name
+    """
+    machines.refuse("A comparison")
+    given, own = gather_family(config, settings, CompareSettings, "compare", refused=("model",))
+    candidates = list_candidates(given, own)
+    first, places = resolve(candidates[0].given), Places(Path(given["output_dir"]))
+    say, contents = printer(first.quiet), fingerprint_inputs(first)
+    for candidate in candidates:
+        fingerprint_side_inputs(resolve(candidate.given))
+    with advice_if_interrupted(places.run), claim(places.run, "comparison"):
+        forget_results(places.run)
+        data = open_family(
+            candidates[0].given, places.child(f"candidates/{candidates[0].name}"), contents, say
+        )
+        if not data.rows["test"]:
+            raise UserError("A comparison needs test rows. Raise --test_fraction, or give --test_input.")
+        contest = _Contest(
+            places, contents, own.time_budget or (math.inf if own.models else DEFAULT_BUDGET), say
+        )
+        for candidate in candidates:
+            contest.enter(candidate, stop_at_first_misfit=not own.models)
+        comparison = contest.conclude()
+    for line in summary.comparison_lines(comparison, places.run):
+        say(line)
+    return comparison
+
+
+class _TooSlow(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Cost:
+    """A candidate's cost.json, by which a second run spends the budget as the first did."""
+
+    inputs: str
+    seconds: float = 0.0  # Spent so far.
+    seconds_left: float = 0.0  # As forecast when it was set aside.
+
+
+class _Contest:
+    def __init__(self, places: Places, contents: Any, budget: float, say: Say) -> None:
+        self.places, self.contents, self.remaining, self.say = places, contents, budget, say
+        self.finished: list[tuple[Standing, Any]] = []  # Each with what it was prepared from.
+        self.failed: dict[str, str] = {}
+        self.left_out: dict[str, str] = {}
+
+    def enter(self, candidate: Candidate, *, stop_at_first_misfit: bool) -> None:
+        name, places = candidate.name, self.places.child(f"candidates/{candidate.name}")
+        if self.finished and (self.remaining <= 0 or (self.left_out and stop_at_first_misfit)):
+            self.left_out[name] = "not tried within --time_budget"
+            return
+        try:
+            with claim(places.run):
+                self._train(candidate, places)
+            (places.run / "error.txt").unlink(missing_ok=True)
+        except _TooSlow as forecast:
+            self.left_out[name] = f"needs about {summary.duration(forecast.args[0])} more than was left"
+        except Exception as error:  # Whatever befalls one model, the others may still train.
+            lines = str(error).strip().splitlines() or [""]
+            self.failed[name] = (
+                lines[0] if isinstance(error, UserError) else f"{type(error).__name__}: {lines[0]}"
+            )
+            if places.run.is_dir():
+                (places.run / "error.txt").write_text(traceback.format_exc(), encoding="utf-8")
+            self.say(f"{name} failed: {self.failed[name]}")
+        gc.collect()  # Graphs and weights are held in cycles.
+
+    def _train(self, candidate: Candidate, places: Places) -> None:
+        from pipeline.stages import Stages
+        from trainer.fit import Watcher
+
+        started, silent, record = time.perf_counter(), printer(quiet=True), places.run / "cost.json"
+        given = candidate.given | {"output_dir": str(places.run)}
+        prepared = prepare(given, places, self.contents, silent)
+        inputs = fingerprint((prepared.learnt_from, prepared.side_inputs, prepared.config.model_values()))
+        cost = read_json(record, _Cost) if record.exists() else _Cost("")
+        cost = cost if cost.inputs == inputs else _Cost(inputs)
+        earlier = cost.seconds
+
+        def check(seconds_left: float) -> None:
+            nonlocal cost
+            cost = replace(cost, seconds_left=seconds_left)
+            excess = earlier + time.perf_counter() - started + seconds_left - self.remaining
+            if excess > 0 and self.finished:  # The first model is trained whatever it takes.
+                raise _TooSlow(excess)
+
+        stages = Stages(prepared, silent, Watcher(on_forecast=check))
+        try:
+            if cost.seconds_left:
+                check(cost.seconds_left)
+            metrics = stages.metrics
+            cost = replace(cost, seconds_left=0)
+            write_json(places.run / "metrics.json", metrics)
+        finally:
+            if "train" not in vars(stages) or not stages.train.skipped:
+                cost = replace(cost, seconds=earlier + time.perf_counter() - started)
+            write_json(record, cost)
+            self.remaining -= cost.seconds
+        standing = _standing(candidate, stages)
+        self.finished.append((standing, prepared))
+        score = f"validation {metrics['metric']} {standing.validation_score:.1%}"
+        self.say(f"{standing.name}: {score}, in {summary.duration(cost.seconds)}.")
+
+    def conclude(self) -> Comparison:
+        from pipeline.assessment import RIGHT_FILE
+        from pipeline.report import write_comparison_report
+        from pipeline.stages import Stages
+
+        folder = self.places.run
+        # The sort is stable, so a tie goes to the model that was trained first: by default the cheaper.
+        ranked = sorted(self.finished, key=lambda pair: (-pair[0].train_fraction, -pair[0].validation_score))
+        if not ranked or ranked[0][0].train_fraction < 1:
+            raise UserError(f"No model could be trained. {next(iter(self.failed.values()), '')}")
+        winner = Stages(ranked[0][1], self.say)
+        marks = [np.load(prepared.places.run / "evaluation" / RIGHT_FILE) for _, prepared in ranked]
+        others = zip(ranked[1:], marks[1:], strict=True)
+        metrics = winner.metrics
+        comparison = Comparison(
+            metric=metrics["metric"],
+            test_rows=metrics["test"]["rows"],
+            standings=[
+                ranked[0][0],
+                *(replace(pair[0], p_value=mcnemar(marks[0], own)) for pair, own in others),
+            ],
+            failed=self.failed,
+            left_out=self.left_out,
+            version=None if winner.config.stop_after else winner.publish(metrics, into=folder),
+        )
+        write_config(replace(winner.config, output_dir=str(folder / "winner")), folder / "config.toml")
+        write_json(folder / "comparison.json", comparison)
+        write_json(folder / "metrics.json", metrics)
+        write_comparison_report(folder / "report.html", comparison, **winner.report_parts(metrics))
+        self.places.drop_unused()
+        return comparison
+
+
+def _standing(candidate: Candidate, stages: "Stages") -> Standing:
+    metrics, history = stages.metrics, stages.history
+    test, (low, high) = metrics["test"], metrics["test"]["accuracy_interval"]
+    return Standing(
+        name=candidate.name,
+        model=candidate.model,
+        variant=candidate.variant,
+        train_fraction=candidate.train_fraction,
+        train_rows=metrics["train"]["rows"] + history.refitted * metrics["validation"]["rows"],
+        validation_score=metrics["validation"][metrics["metric"]],
+        error=1 - test["accuracy"],
+        error_interval=(1 - high, 1 - low),
+        macro_f1=test["macro_f1"],
+        typo_error=test["typo_errors"]["0.1"],
+        training_seconds=stages.transform.seconds + history.seconds,
+        texts_per_second=test["texts_per_second"],
+        megabytes=(stages.train.folder / "weights.npz").stat().st_size / 1e6,
+    )

@@ -1,0 +1,137 @@
+"""What comes before TensorFlow loads: the inputs' fingerprints, ingest, the final config and the audit."""
+
+import hashlib
+import itertools
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow.compute as pc
+import xxhash
+
+from pipeline import checks, policy
+from pipeline.config import SOURCES, Config, resolve
+from pipeline.folder import Places, Stage, claim, run_stage
+from trainer.models.table import Values
+from transforms import audit, sources, thesaurus, vectors
+from transforms.data_settings import DataSettings
+from transforms.dataset import Dataset, Summary
+from transforms.errors import UserError
+from transforms.files import atomic, read_json, write_json
+from transforms.ingest import ingest
+from transforms.labelled.findings import UNUSABLE_FILE
+from transforms.progress import Say
+from transforms.runtime import load_tensorflow
+from transforms.settings import subset
+
+_RESULTS = ("metrics.json", "comparison.json", "report.html")
+_LEARNT_FROM = "learnt_from.json"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    config: Config  # Nothing in it is left to choose.
+    places: Places
+    data: Stage
+    contents: list[str | None]  # Fingerprints of the labelled inputs.
+    side_inputs: list[str]  # And of the vectors and the thesaurus.
+    reasons: list[str]  # For what `auto` chose.
+
+    @property
+    def dataset(self) -> Dataset:
+        return Dataset(self.data.folder)
+
+    @property
+    def learnt_from(self) -> str:
+        """Names the training and validation rows: a change to the test rows alone trains nothing again."""
+        return read_json(self.data.folder / _LEARNT_FROM)
+
+    def audit(self) -> audit.Audit:
+        config = self.config
+        reads = {
+            "length": config.length,
+            "alphabet": config.fixed_alphabet,
+            "case_sensitive": config.keeps_case,
+        }
+
+        def work(folder: Path, say: Say) -> None:
+            write_json(folder / "audit.json", audit.audit(self.dataset, **reads))  # type: ignore[arg-type]
+
+        inputs = self.data.fingerprint, reads
+        stage = run_stage(self.places.shared("audit", inputs), inputs, work, print)
+        return read_json(stage.folder / "audit.json", audit.Audit)
+
+
+def fingerprint_inputs(config: Config) -> list[str | None]:
+    """Of their contents. This reads every byte, so a command does it once."""
+    checks.check_beam_options(config)
+    given = (getattr(config, name) for name in SOURCES)
+    return [None if source is None else sources.fingerprint(source) for source in given]
+
+
+def fingerprint_side_inputs(config: Config) -> list[str]:
+    files = vectors.locate(config.pretrained) if config.pretrained else []
+    if "thesaurus" in config.augment:
+        files.append(thesaurus.locate(config.thesaurus))
+    fingerprints = []
+    for path in files:
+        with path.open("rb") as file:
+            fingerprints.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return fingerprints
+
+
+def prepare(given: Values, places: Places, contents: list[str | None], say: Say) -> Prepared:
+    """Ingests, fits the settings to the data and writes config.toml."""
+    first = resolve(given)
+    side_inputs, settings = fingerprint_side_inputs(first), subset(DataSettings, first)
+    inputs = contents, replace(settings, input=None, validation_input=None, test_input=None)
+
+    def work(folder: Path, say: Say) -> None:
+        ingest(settings, folder, say=say)
+        write_json(folder / _LEARNT_FROM, _hash_seen_rows(Dataset(folder)))
+
+    data = run_stage(places.shared("data", inputs), inputs, work, say)
+    if (data.folder / UNUSABLE_FILE).exists():
+        say(f"The unusable rows are listed in {shlex.quote(str(data.folder / UNUSABLE_FILE))}.")
+    dataset = Dataset(data.folder)
+    config, reasons = policy.fit_to_data(given, policy.profile(dataset))
+    checks.check_against_data(config, dataset.summary)
+    written = places.run / "config.toml"
+    if not (data.skipped and written.exists() and written.read_bytes() == config.to_toml()):
+        forget_results(places.run)
+    write_config(config, written)
+    return Prepared(config, places, data, contents, side_inputs, reasons)
+
+
+def open_family(given: Values, first: Places, contents: list[str | None], say: Say) -> Summary:
+    """Says once what all the runs of a comparison or a search would say of the data, and loads TensorFlow."""
+    with claim(first.run):
+        prepared = prepare(given | {"output_dir": str(first.run)}, first, contents, say)
+        for line in audit.describe(prepared.audit()):
+            say(line)
+    if not prepared.dataset.summary.rows["validation"]:
+        raise UserError("Models are ranked on validation rows. Raise --validation_fraction.")
+    load_tensorflow()
+    return prepared.dataset.summary
+
+
+def forget_results(folder: Path) -> None:
+    """They are another run's, whose version keeps its scores."""
+    for name in _RESULTS:
+        (folder / name).unlink(missing_ok=True)
+
+
+def write_config(config: Config, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(config.to_toml())
+
+
+def _hash_seen_rows(dataset: Dataset) -> str:
+    summary = dataset.summary
+    running = xxhash.xxh3_128(repr((summary.classes, summary.multi_label, summary.rows["train"])).encode())
+    for table in itertools.chain(dataset.tables("train"), dataset.tables("validation")):
+        texts, labels = table["text"], table["labels"]
+        running.update("".join(texts.to_pylist()).encode())
+        for numbers in (pc.binary_length(texts), pc.list_value_length(labels), pc.list_flatten(labels)):
+            running.update(numbers.to_numpy().tobytes())
+    return running.hexdigest()

@@ -1,0 +1,21 @@
+"""Searches for a model's best settings on validation rows, and writes them to a config file.
+
+  python -m pipeline.tune --input=tickets.csv --model=text_cnn
+
+A setting that you give is not searched. The same command carries an unfinished search on.
+"""
+
+import pipeline
+from pipeline import flags
+from pipeline.search_spaces import TuneSettings
+from transforms import command
+
+
+def main() -> None:
+    parser = command.Parser("pipeline.tune", __doc__)
+    parser.add_settings(TuneSettings, "search")
+    pipeline.tune_model(**flags.parse(parser))
+
+
+if __name__ == "__main__":
+    command.run(main)

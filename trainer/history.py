@@ -1,0 +1,17 @@
+"""The record of a training: the contents of history.json."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(kw_only=True)
+class History:
+    metric: str
+    heads: list[str] = field(default_factory=list)
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    validation: dict[str, float] = field(default_factory=dict)  # Of the weights that were kept.
+    steps: int = 0
+    examples: int = 0
+    seconds: float = 0.0  # In training steps alone.
+    mixed_precision: bool = False
+    refitted: bool = False
