@@ -107,11 +107,10 @@ def evaluate_export(model: str | os.PathLike[str], input: Any, **settings: Any) 
 
 def _as_in_training(asked: EvaluateSettings, card: ModelCard, say: Say) -> DataSettings:
     """What was not asked for comes from the model's card, as far as it fits this table."""
-    read = asdict(subset(ReadSettings, asked))
     texts, labels = tuple(card.text_columns), tuple(card.config.get("label_column", ()))
     separator = card.config.get("label_separator", card.label_separator if card.multi_label else None)
     settings = DataSettings(
-        **read | {"text_column": asked.text_column or texts},
+        **asdict(replace(subset(ReadSettings, asked), text_column=asked.text_column or texts)),
         input=asked.input,
         label_column=asked.label_column or labels,
         label_separator=asked.label_separator or separator,

@@ -33,8 +33,8 @@ _STYLE: Any = {
     "axes.edgecolor": GREY,
     "grid.color": "#e7eaef",
     "legend.frameon": False,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
+    **dict.fromkeys(("xtick.major.pad", "ytick.major.pad"), 6),
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
 _WIDTH, _BOTTOM, _TOP, _LETTER, _LINE = 5.0, 0.5, 0.12, 0.072, 0.165  # In inches
@@ -61,7 +61,7 @@ def losses(epochs: list[dict[str, Any]]) -> Axes:
         values = [epoch["validation"]["loss"] for epoch in epochs]
         axes.plot(numbers, values, "o-", color=BLUE, label="Validation")
     axes.set_ylim(bottom=0)
-    axes.legend(loc="upper right")
+    axes.legend()
     return axes
 
 
@@ -125,9 +125,8 @@ def relative_errors(shares: dict[str, float]) -> Axes:
 
 @_chart
 def accuracy_by_speed(standings: list[Standing], name: str) -> Axes:
-    """The first is the winner."""
     names, speeds = [each.name for each in standings], [each.texts_per_second for each in standings]
-    scores, colours = [1 - each.error for each in standings], [BLUE] + [INK] * (len(standings) - 1)
+    scores, colours = [1 - each.error for each in standings], np.resize(_SERIES, len(standings)).tolist()
     axes = _named_axes("Texts a second", name.capitalize(), names, speeds)
     axes.scatter(speeds, scores, 36, colours, zorder=3, clip_on=False)
     _scores_up(axes, scores)
@@ -179,7 +178,7 @@ def _name_points(
     levels = np.minimum(np.maximum.accumulate((np.sort(up) - low) / (high - low) - steps), 1 - steps[-1])
     for at, level in zip(order, levels + steps, strict=True):
         line = [across[at], axes.get_xlim()[1]], [up[at], low + level * (high - low)]
-        axes.plot(*line, ":", color=GREY, linewidth=0.8, scalex=False, scaley=False, clip_on=False)
+        axes.plot(*line, ":", color=colours[at], linewidth=0.8, scalex=False, scaley=False, clip_on=False)
         axes.text(1.02, level, names[at], color=colours[at], va="center", transform=axes.transAxes)
 
 
