@@ -4,6 +4,7 @@ import random
 import re
 from pathlib import Path
 
+from transforms import remote
 from transforms.errors import UserError
 
 _SYSTEM_FILES = (
@@ -22,11 +23,11 @@ P = Q = 0.5
 
 
 def locate(given: str | None) -> Path:
-    if given and not Path(given).is_file():
-        raise UserError(f"--thesaurus: there is no file {given}.")
-    found = (
-        [Path(given)] if given else [path for pattern in _SYSTEM_FILES for path in Path("/").glob(pattern)]
-    )
+    if given:
+        if not (path := remote.locate(given)).is_file():
+            raise UserError(f"--thesaurus: there is no file {given}.")
+        return path
+    found = [path for pattern in _SYSTEM_FILES for path in Path("/").glob(pattern)]
     if not found:
         raise UserError(
             "No thesaurus was found. Install one (Debian: mythes-en-us) or give --thesaurus=FILE."
@@ -35,8 +36,9 @@ def locate(given: str | None) -> Path:
 
 
 class Thesaurus:
-    def __init__(self, path: Path) -> None:
-        first_line, _, body = path.read_bytes().partition(b"\n")
+    def __init__(self, path: Path | str, contents: bytes | None = None) -> None:
+        """`contents` stand in for the file on a machine that lacks it."""
+        first_line, _, body = (Path(path).read_bytes() if contents is None else contents).partition(b"\n")
         self.synonyms: dict[str, list[str]] = {}
         try:
             lines = iter(body.decode(first_line.decode("utf-8-sig").strip()).splitlines())

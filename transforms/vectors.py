@@ -2,15 +2,19 @@
 
 import gzip
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from transforms import remote
 from transforms.errors import UserError, import_extra
 
 MOST_VECTORS = 1_000_000  # Files list their commonest words first.
+_MOST_COUNTED_WORDS = 2_000_000  # Past this, word2vec's count forgets its rarest words.
+_FEWEST_LEARNT_WORDS = 100_000  # Words that a model will not know still serve as context.
 _MODEL_FILES = ("tokenizer.json", "model.safetensors")
 
 
@@ -24,7 +28,7 @@ class Vectors:
 
 def locate(name: str) -> list[Path]:
     """The files that `--pretrained` stands for. A model's name is downloaded once, into the hub's cache."""
-    path = Path(name)
+    path = remote.locate(name)
     if path.is_file():
         return [path]
     if path.is_dir():
@@ -49,10 +53,20 @@ def read(name: str) -> Vectors:
     return _read_words(*files) if len(files) == 1 else _read_pieces(*files)
 
 
-def learn(sentences: Iterable[list[str]], *, width: int, min_count: int, seed: int) -> Vectors:
+def learn(
+    sentences: Iterable[list[str]], *, width: int, min_count: int, most_words: int, seed: int
+) -> Vectors:
     """word2vec. `sentences` is read once for each pass; one worker keeps the result repeatable."""
     models = import_extra("gensim.models", extra="vectors")
-    model = models.Word2Vec(vector_size=width, min_count=min_count, epochs=10, workers=1, seed=seed)
+    model = models.Word2Vec(
+        vector_size=width,
+        min_count=min_count,
+        max_vocab_size=max(_MOST_COUNTED_WORDS, 2 * most_words),
+        max_final_vocab=max(_FEWEST_LEARNT_WORDS, most_words),
+        epochs=10,
+        workers=1,
+        seed=seed,
+    )
     model.build_vocab(sentences)
     if not len(model.wv):
         raise UserError(f"No word stands {min_count} times in the training split. Lower --min_texts.")
@@ -66,7 +80,7 @@ def _read_words(path: Path) -> Vectors:
         with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
             has_header = [field.isdigit() for field in file.readline(1000).split()] == [True, True]
         loaded = models.KeyedVectors.load_word2vec_format(
-            str(path),
+            os.fspath(path),
             binary=".bin" in path.suffixes,
             no_header=not has_header,  # GloVe
             limit=MOST_VECTORS,
@@ -84,7 +98,7 @@ def _read_words(path: Path) -> Vectors:
 def _read_pieces(tokenizer_path: Path, weights_path: Path) -> Vectors:
     tokenizer = json.loads(tokenizer_path.read_bytes())
     model, normalizer = tokenizer["model"], tokenizer.get("normalizer") or {}
-    with import_extra("safetensors", extra="vectors").safe_open(weights_path, "numpy") as weights:
+    with import_extra("safetensors", extra="vectors").safe_open(os.fspath(weights_path), "numpy") as weights:
         names = [name for name in list(weights.keys()) if name.endswith("word_embeddings.weight")]
         if model.get("continuing_subword_prefix") != "##" or not names:
             raise UserError(

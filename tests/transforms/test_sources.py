@@ -9,6 +9,7 @@ import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tensorflow as tf
 
 from transforms.data_settings import ReadSettings
 from transforms.errors import UserError
@@ -234,3 +235,53 @@ def test_the_fingerprint_follows_the_contents(save, tmp_path):
     assert fingerprint(ROWS) == fingerprint(pandas.DataFrame(OBJECTS)) != fingerprint(ROWS[1:])
     with pytest.raises(UserError, match="does not exist"):
         fingerprint(tmp_path / "missing.csv")
+
+
+def put(url, content):
+    tf.io.gfile.makedirs(url.rpartition("/")[0])
+    with tf.io.gfile.GFile(url, "wb") as file:
+        file.write(content)
+
+
+def test_a_url_is_read_as_a_local_glob_is_and_its_fingerprint_follows_the_contents():
+    for name, text in (("a.csv", "one"), ("b.csv", "two"), ("deep/er/c.csv", "six")):
+        put(f"ram://globs/{name}", f"text,label\n{text},x\n")
+    assert read("ram://globs/*.csv") == [["one", "x"], ["two", "x"]]
+    assert len(read("ram://globs/**/*.csv")) == 3
+    assert open_table("ram://globs/a.csv", ReadSettings()).name == "ram://globs/a.csv"
+    seen = [fingerprint("ram://globs/*.csv"), fingerprint("ram://globs/*.csv")]
+    put("ram://globs/b.csv", "text,label\nten,x\n")
+    seen.append(fingerprint("ram://globs/*.csv"))
+    tf.io.gfile.remove("ram://globs/b.csv")
+    assert seen[0] == seen[1] and len({*seen, fingerprint("ram://globs/*.csv")}) == 3
+
+
+def test_every_kind_of_file_and_folder_can_be_at_a_url(save, tmp_path):
+    pq.write_table(pa.table({"text": ["one"], "label": ["x"]}), tmp_path / "a.parquet")
+    book = openpyxl.Workbook()
+    for row in TABLE:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    save("a.csv.gz", gzip.compress(as_csv(TABLE).encode()))
+    save("classes/good/1.txt", "fine"), save("classes/bad/1.txt", "awful")
+    save("files/mr.pos", "fine\n"), save("files/mr.neg", "awful\n")
+    for name in ("a.parquet", "a.xlsx", "a.csv.gz", "classes", "classes/", "files/mr.*"):
+        local = f"{tmp_path}/{name}"
+        assert (read(f"file://{local}"), fingerprint(f"file://{local}")) == (read(local), fingerprint(local))
+    paper = save("paper/train.csv", '"2","Hi","a b"\n"1","Other","c d"\n"2","Third","e f"\n')
+    save("paper/classes.txt", "World\nSports\n")
+    assert open_table(f"file://{paper}", ReadSettings()).class_names == ["World", "Sports"]
+
+
+@pytest.mark.parametrize(
+    "url, message",
+    [
+        ("ram://nothing/a.csv", "ram://nothing/a.csv does not exist"),
+        ("ram://nothing/*.csv", "No files found at ram://nothing"),
+        ("madeup://bucket/a.csv", "no file system"),
+        ("ram://a/../../b.csv", "plain URL"),
+    ],
+)
+def test_a_url_that_cannot_be_read_is_named(url, message):
+    with pytest.raises(UserError, match=message):
+        read(url)

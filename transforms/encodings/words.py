@@ -36,8 +36,13 @@ class WordEncoding(Encoding):
         if settings.learn_vectors:
             context.say("No --pretrained vectors were given, so word2vec is learnt on the training split.")
             sentences = _Sentences(context.dataset, self.cleaner)
-            width, min_count = settings.embedding_size, settings.min_texts
-            learnt = vectors.learn(sentences, width=width, min_count=min_count, seed=context.seed)
+            learnt = vectors.learn(
+                sentences,
+                width=settings.embedding_size,
+                min_count=settings.min_texts,
+                most_words=settings.vocabulary_size,
+                seed=context.seed,
+            )
             return self._with_vectors(context, learnt)
         return {"words": context.counts["words"].keys}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import xxhash
 
+from transforms import remote
 from transforms.data_settings import ReadSettings
 from transforms.errors import UserError
 from transforms.sources import streams, tfds
@@ -27,7 +28,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def open_table(source: Any, settings: ReadSettings) -> Table:
-    """Opens a file, glob, folder, tfds:// name, data frame or list. "-" is standard input."""
+    """Opens a file, glob, folder, URL, tfds:// name, data frame or list. "-" is standard input."""
     if not isinstance(source, str | os.PathLike):
         return open_objects(source)
     name = os.fspath(source)
@@ -35,8 +36,7 @@ def open_table(source: Any, settings: ReadSettings) -> Table:
         return open_standard_input(settings.encoding)
     if name.startswith(tfds.PREFIX):
         return tfds.open_tfds(name)
-    files = files_of(name)
-    folder = Path(name).expanduser()
+    folder, files = _find(name)
     if folder.is_dir() and files[0].parent != folder:
         table = open_class_folders(folder, files, settings.encoding)
         table.notes.append(f"Read each of the {len(files):,} files in the folders of {name} as one text.")
@@ -50,29 +50,36 @@ def files_of(source: Any) -> list[Path]:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
     if name == "-" or name.startswith(tfds.PREFIX):
         return []
+    return _find(name)[1]
+
+
+def _find(name: str) -> tuple[Path, list[Path]]:
+    """The path that a name stands for, and its files."""
     if not name:
         raise UserError("The name of the input is empty. Give a file, a glob or a folder.")
-    path = Path(name).expanduser()
+    path = remote.locate(name, beside=[CLASSES_FILE])
     if path.is_file():
-        return [path]
+        return path, [path]
     if path.is_dir():
         folders = [folder for folder in path.iterdir() if folder.is_dir() and _is_data(folder)]
         # Files that lie beside the folders of the classes, such as a README, belong to none.
-        found = [file for folder in folders for file in _matches(f"{glob.escape(str(folder))}/**")]
-        found = found or _matches(f"{glob.escape(str(path))}/*")
+        found = [file for folder in folders for file in _matches(folder, "**")]
+        found = found or _matches(path, "*")
     elif path.exists():
         raise UserError(f"{name} is a pipe or device, which cannot be read twice. Save it to a file first.")
     elif any(character in name for character in "*?["):
-        found = _matches(str(path))
+        found = _matches(path)
     else:
         raise UserError(f"{name} does not exist.")
     if not found:
         raise UserError(f"No files found at {name}.")
-    return sorted(found)
+    return path, sorted(found)
 
 
-def _matches(pattern: str) -> list[Path]:
-    paths = map(Path, glob.glob(pattern, recursive=True))
+def _matches(where: Path, within: str = "") -> list[Path]:
+    """Of a pattern `within` the folder `where`, or else of `where` as a pattern."""
+    pattern = f"{glob.escape(os.fspath(where))}/{within}" if within else os.fspath(where)
+    paths = map(type(where), glob.glob(pattern, recursive=True))
     return [path for path in paths if path.is_file() and _is_data(path)]
 
 

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks. Every cell is read as text."""
 
+import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ MAX_UNPACKED_BYTES = 1 << 30
 def open_workbook(path: Path, settings: ReadSettings) -> Table:
     try:
         _check_size(path)
-        with CalamineWorkbook.from_path(path) as workbook:
+        with CalamineWorkbook.from_path(os.fspath(path)) as workbook:
             sheet = _choose_sheet(workbook, path, settings.sheet)
             notes = [f'Read the sheet "{sheet.name}" of {path}.'] if len(workbook.sheet_names) > 1 else []
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
