@@ -4,22 +4,24 @@ import random
 
 from transforms import thesaurus, typos
 from transforms.encoding_settings import AugmentationSettings
+from transforms.labelled.keys import hashes
 
 
 class Augmenter:
-    def __init__(self, settings: AugmentationSettings) -> None:
+    def __init__(self, settings: AugmentationSettings, thesaurus_contents: bytes | None = None) -> None:
         self.settings = settings
         self.thesaurus = None
         if "thesaurus" in settings.augment:
-            self.thesaurus = thesaurus.Thesaurus(thesaurus.locate(settings.thesaurus))
+            self.thesaurus = thesaurus.Thesaurus(
+                settings.thesaurus or thesaurus.locate(None), thesaurus_contents
+            )
 
     def __call__(self, texts: list[str], pass_number: int) -> list[str]:
-        return [self._vary(text, pass_number) for text in texts] if self.settings.varies else texts
-
-    def _vary(self, text: str, pass_number: int) -> str:
-        draws = random.Random(f"{self.settings.seed} {pass_number} {text}")
+        if not self.settings.varies:
+            return texts
+        seeds = hashes(f"{self.settings.seed} {pass_number} {text}".encode() for text in texts)
         if self.thesaurus:
-            text = self.thesaurus.vary(text, draws)
-        if "typos" in self.settings.augment and draws.random() < 0.5:  # Half of the texts stay clean.
-            text = typos.misspell(text, draws, rate=self.settings.typo_rate)
-        return text
+            texts = list(map(self.thesaurus.vary, texts, map(random.Random, seeds.tolist())))
+        if "typos" in self.settings.augment:  # Half of the texts stay clean.
+            texts = typos.misspell_all(texts, seeds, rates=seeds % 2 * self.settings.typo_rate)
+        return texts

@@ -1,9 +1,13 @@
-"""Seeded misspellings. Training makes `random` ones; the other kinds are for testing alone."""
+"""Seeded misspellings. `misspell` makes each kind for testing; `misspell_all` makes random ones to train."""
 
 import random
 import re
 from collections.abc import Callable
 from math import log
+
+import numpy as np
+
+from transforms.labelled.keys import scramble
 
 _LETTER = re.compile(r"[^\W\d_]")
 _LATIN = "abcdefghijklmnopqrstuvwxyz"
@@ -61,3 +65,35 @@ def misspell(text: str, draws: random.Random, *, rate: float, kind: str = "rando
         if _LETTER.match(text, place):
             slip(characters, place, draws)
     return "".join(characters)
+
+
+def misspell_all(texts: list[str], seeds: np.ndarray, *, rates: np.ndarray) -> list[str]:
+    """The `random` kind in array operations, which leave Python's lock free for other threads.
+
+    Each text has a seed and a rate of its own, and its draws depend on nothing else.
+    """
+    points = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4").copy()
+    lengths = np.fromiter(map(len, texts), np.int64)
+    ends, rows = np.cumsum(lengths), np.repeat(np.arange(len(texts)), lengths)
+    starts = ends - lengths
+    draws = scramble(seeds[rows] + (np.arange(len(points)) - starts[rows]).astype(np.uint64), 0, "typos")
+    places = np.flatnonzero(draws / 2**64 < rates[rows])
+    places = places[np.strings.isalpha(points[places].view("<U1"))]
+    choices, kinds = np.divmod(draws[places].astype(np.uint32), 4)  # The low bits have decided nothing yet.
+    rows = rows[places]
+    from_text = points[starts[rows] + choices % lengths[rows]]
+    strays = np.where(points[places] < 128, ord("a") + choices % len(_LATIN), from_text)
+    deleted, replaced, inserted, swapped = (kinds == kind for kind in range(4))
+
+    points[places[replaced]] = strays[replaced]
+    lefts = places[swapped & (places + 1 < ends[rows])]
+    lefts = lefts[np.diff(lefts, prepend=-2) > 1]  # A letter takes part in one swap at most.
+    points[lefts], points[lefts + 1] = points[lefts + 1], points[lefts]
+    copies = np.ones(len(points), np.int64)
+    copies[places[deleted]], copies[places[inserted]] = 0, 2
+    points, moved = np.repeat(points, copies), np.append(0, np.cumsum(copies))
+    points[moved[places[inserted]] + 1] = strays[inserted]
+    joined = points.tobytes().decode("utf-32-le")
+    return [
+        joined[start:end] for start, end in zip(moved[starts].tolist(), moved[ends].tolist(), strict=True)
+    ]

@@ -1,6 +1,8 @@
 import random
+import re
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from transforms import typos
@@ -67,6 +69,21 @@ def test_a_rows_draws_do_not_depend_on_its_neighbours(mythes):
 def test_typos_touch_letters_alone(kind):
     assert typos.misspell("12, 34 😀", random.Random(0), rate=0.9, kind=kind) == "12, 34 😀"
     assert typos.misspell("some letters", random.Random(0), rate=0.9, kind=kind) != "some letters"
+
+
+def test_training_typos_are_of_four_kinds_and_stay_within_their_text():
+    texts = ["1a2", "", "3б"] * 2000
+    varied = typos.misspell_all(texts, np.arange(6000, dtype=np.uint64) * 10, rates=np.full(6000, 0.8))
+    shapes = Counter(re.sub("[b-z]", "x", text) for text in varied[::3])
+    assert shapes.keys() == {"1a2", "12", "1x2", "1ax2", "1aa2", "12a"}
+    assert [shapes[shape] for shape in ("12", "1x2", "1ax2", "12a")] == pytest.approx([400] * 4, rel=0.2)
+    assert set(varied[1::3]) == {""} and set(varied[2::3]) == {"3б", "3", "33", "3б3", "3бб"}
+
+
+def test_half_of_the_training_texts_stay_clean():
+    texts = [f"a sentence with many letters {number}" for number in range(1000)]
+    varied = Augmenter(AugmentationSettings(augment=("typos",), typo_rate=0.5))(texts, 0)
+    assert len(set(texts) & set(varied)) == pytest.approx(500, rel=0.1)
 
 
 def test_the_typo_rate_is_per_letter():
