@@ -63,7 +63,8 @@ def audit(
     summary = dataset.summary
     names = summary.classes + summary.unseen_classes
     total, start = sum(summary.rows.values()), 0
-    lengths, keys, label_sums = (np.zeros(total, kind) for kind in (np.int32, np.uint64, np.uint32))
+    lengths, keys = np.zeros(total, np.int32), np.zeros(total, np.uint64)
+    label_sums = np.zeros(total, np.uint32)
     keys_by_shard = []
     label_rows = np.zeros(len(names), np.int64)
     # Sums of random numbers tell sets of labels apart.

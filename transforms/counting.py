@@ -1,16 +1,27 @@
 """Counts the texts that each key stands in, in steps that can run on different machines.
 
 Keys are dealt into partitions by their value, so that no step holds more than one partition's keys.
+A shard's partitions share one Arrow file, from which each can be read alone.
 """
 
-from pathlib import Path
+import math
+from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from transforms import keys
 from transforms.encodings.base import Counts, Limit
-from transforms.files import atomic
+from transforms.workspace import reading, writing
+
+_SHARDS_PER_PARTITION = 4
+_MOST_PARTITIONS = 256  # Each reads from every shard's file, which would otherwise take quadratic time.
+_SCHEMA = pa.schema([("name", pa.string()), ("keys", pa.list_(pa.int64())), ("texts", pa.list_(pa.int32()))])
+
+
+def partitions_for(shards: int) -> int:
+    return min(math.ceil(shards / _SHARDS_PER_PARTITION), _MOST_PARTITIONS)
 
 
 def count_texts(rows: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -31,7 +42,7 @@ def join(parts: list[Counts]) -> Counts:
 def total(counts: Counts) -> Counts:
     """Adds up the entries of each key."""
     distinct, places = tf.unique(counts.keys)
-    return Counts(distinct.numpy(), np.bincount(places, counts.texts).astype(np.int64))
+    return Counts(distinct.numpy(), np.bincount(places, counts.texts).astype(np.int32))
 
 
 def commonest(counts: Counts, limit: Limit) -> Counts:
@@ -48,10 +59,20 @@ def partition(counts: Counts, parts: int) -> list[Counts]:
     return [Counts(counts.keys[chosen], counts.texts[chosen]) for chosen in places]
 
 
-def write(path: Path, counts: Counts) -> None:
-    with atomic(path) as scratch:
-        np.save(scratch, np.stack([counts.keys, counts.texts]))
+def write(path: str, partitions: Iterable[dict[str, Counts]]) -> None:
+    with writing(path) as local, local.open("wb") as file, pa.ipc.new_file(file, _SCHEMA) as writer:
+        for found in partitions:
+            columns = [
+                [counts.keys for counts in found.values()],
+                [counts.texts for counts in found.values()],
+            ]
+            writer.write_batch(pa.record_batch([list(found), *columns], schema=_SCHEMA))
 
 
-def read(path: Path) -> Counts:
-    return Counts(*np.load(path))
+def read(path: str, partition: int = 0) -> dict[str, Counts]:
+    with reading(path) as file:
+        batch = pa.ipc.open_file(file).get_batch(partition)
+    return {
+        name.as_py(): Counts(found.values.to_numpy(), texts.values.to_numpy())
+        for name, found, texts in zip(*batch.columns, strict=True)
+    }

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from tqdm import tqdm
 
@@ -18,14 +17,14 @@ def progress_bar(title: str, *, total: float, shown: bool = True) -> tqdm:
 
 
 @contextlib.contextmanager
-def watching_files(title: str, folder: Path, pattern: str, *, total: int, shown: bool) -> Iterator[None]:
-    """Follows work by the files that it leaves, wherever the workers run."""
+def watching(title: str, count_done: Callable[[], int], *, total: int, shown: bool) -> Iterator[None]:
+    """Follows work that runs elsewhere."""
     finished = threading.Event()
 
     def follow() -> None:
         with progress_bar(title, total=total, shown=shown) as bar:
-            while not bar.disable and not finished.wait(0.3):
-                bar.update(len(list(folder.glob(pattern))) - bar.n)
+            while not bar.disable and not finished.wait(0.5):
+                bar.update(count_done() - bar.n)
 
     watcher = threading.Thread(target=follow, daemon=True)
     watcher.start()

@@ -1,20 +1,22 @@
 """Beam's runners and options, as the command line names them."""
 
 import argparse
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from transforms import dask_cluster, shipping
 from transforms.errors import UserError
 
 # Beam's own `DirectRunner` downloads a binary, and its `DaskRunner` goes only by its full name.
-_RUNNERS = {
-    "directrunner": "FnApiRunner",
-    "daskrunner": "apache_beam.runners.dask.dask_runner.DaskRunner",
-}
+_RUNNERS = {"directrunner": "FnApiRunner", "daskrunner": dask_cluster.RUNNER}
 # Elsewhere these would be slips for our own flags.
 _DATAFLOW_ONLY = ("--label", "--labels", "--network")
 
@@ -39,13 +41,47 @@ def unknown_options(runner: str, options: Sequence[str]) -> list[str]:
     return unknown if "dataflow" in runner.lower() else unknown + mistaken
 
 
+def is_local(runner: str) -> bool:
+    """Whether the work stays on this machine."""
+    return isinstance(_create_runner(runner), FnApiRunner)
+
+
+def temp_location(options: Sequence[str]) -> str | None:
+    """Also hands the options to Beam's file systems, which take their credentials from them."""
+    parsed = PipelineOptions(list(options))
+    FileSystems.set_options(parsed)
+    return parsed.view_as(GoogleCloudOptions).temp_location
+
+
 def create_pipeline(runner: str, options: Sequence[str]) -> beam.Pipeline:
-    return beam.Pipeline(_create_runner(runner), PipelineOptions(list(options)))
+    try:
+        return beam.Pipeline(_create_runner(runner), PipelineOptions(list(options)))
+    except ValueError as error:
+        raise UserError(f"--runner={runner}: {' '.join(str(error).split())}") from None
+
+
+def run(runner: str, options: Sequence[str], graph: Callable[[beam.Pipeline], object]) -> None:
+    """Builds the graph, and runs it to its end."""
+    pipeline = create_pipeline(runner, options)
+    graph(pipeline)
+    if _full_name(runner) == dask_cluster.RUNNER:
+        dask_cluster.run(pipeline)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if not is_local(runner):
+            shipping.add_package(pipeline.options, Path(folder))
+        pipeline.run().wait_until_finish()
+
+
+def _full_name(runner: str) -> str:
+    return _RUNNERS.get(runner.lower(), runner)
 
 
 def _create_runner(name: str) -> beam.runners.PipelineRunner:
+    if _full_name(name) == dask_cluster.RUNNER:
+        dask_cluster.load_dask()
     try:
-        return beam.runners.create_runner(_RUNNERS.get(name.lower(), name))
+        return beam.runners.create_runner(_full_name(name))
     except (ValueError, ImportError) as error:
         raise UserError(
             f"--runner={name} is not a Beam runner that is installed. Try DirectRunner."

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.examples import write_csv
-from transforms import beam_transforms, keys, records
+from transforms import beam_transforms, counting, keys, records
 from transforms.data_settings import DataSettings
 from transforms.dataset import Dataset
 from transforms.encoding_settings import AugmentationSettings, EncodingSettings
@@ -148,7 +148,7 @@ def test_the_default_alphabet_follows_the_training_split(tmp_path):
 
 
 def test_counts_over_many_shards_equal_a_plain_count(tmp_path, monkeypatch):
-    monkeypatch.setattr(beam_transforms, "_SHARDS_PER_PARTITION", 1)
+    monkeypatch.setattr(counting, "_SHARDS_PER_PARTITION", 1)
     draws = np.random.default_rng(0)
     rows = [
         (" ".join(f"w{word}" for word in draws.zipf(1.5, 5)) + f" row{row}", "xy"[row % 2])

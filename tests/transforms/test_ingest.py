@@ -17,7 +17,7 @@ from transforms.data_settings import DataSettings
 from transforms.dataset import SCHEMA, SPLITS, Dataset
 from transforms.errors import UserError
 from transforms.ingest import ingest, ingest_for_evaluation
-from transforms.labelled import labels, shards
+from transforms.labelled import labels, numbers, shards
 from transforms.labelled.keys import essence, hashes
 from transforms.sources.cells import fold
 
@@ -175,6 +175,25 @@ def test_labels_stay_text_and_merge_only_in_case_and_spaces():
 def test_label_map_and_rows_per_class():
     run = Run(pairs(400, "1234"), label_map=("1:low", "2:low", "3:", "4:high"), rows_per_class=50)
     assert (run.summary.classes, run.summary.class_rows, len(run.test)) == (["high", "low"], [50, 50], 30)
+
+
+def test_train_fraction_keeps_nested_shares_of_each_class():
+    whole, half, tenth = (Run(pairs(1000, "aaab"), train_fraction=share) for share in (1, 0.5, 0.1))
+    assert [run.summary.class_rows for run in (whole, half, tenth)] == [[600, 200], [300, 100], [60, 20]]
+    assert set(tenth.train) < set(half.train) < set(whole.train)
+    assert (whole.validation, whole.test) == (half.validation, half.test) == (tenth.validation, tenth.test)
+
+
+@pytest.mark.parametrize("values", [{}, {"folds": 3, "fold": 1}, {"group_column": "group"}])
+def test_working_in_stretches_changes_nothing(values, monkeypatch):
+    rows = [
+        {"text": f"text {row % 700}", "label": "abc"[row % 3] if row % 100 else "rare", "group": row % 350}
+        for row in range(900)
+    ]
+    at_once = Run(rows, **values)
+    monkeypatch.setattr(numbers, "BLOCK_ROWS", 50)
+    in_stretches = Run(rows, **values)
+    assert (in_stretches.tables, in_stretches.audit) == (at_once.tables, at_once.audit)
 
 
 def test_several_labels_in_any_form():

@@ -17,6 +17,7 @@ from transforms.text import Cleaner
 
 Features = dict[str, tf.RaggedTensor]
 Fitted = Mapping[str, np.ndarray]
+FITTED_FILE = "fitted.npz"
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,9 @@ def load_encoding(name: str, settings: EncodingSettings, fitted: Fitted | None =
 
 
 def read_fitted(folder: Path) -> Fitted:
-    """Arrays are read when asked for, so Beam workers never load word vectors."""
-    return np.load(folder / "fitted.npz", allow_pickle=False)
+    """Arrays are read when asked for."""
+    return np.load(folder / FITTED_FILE, allow_pickle=False)
 
 
 def write_fitted(folder: Path, fitted: Fitted) -> None:
-    np.savez(folder / "fitted.npz", allow_pickle=False, **fitted)
+    np.savez(folder / FITTED_FILE, allow_pickle=False, **fitted)
