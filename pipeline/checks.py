@@ -1,12 +1,15 @@
 """What can be refused before any training, beyond what a config can tell of itself."""
 
+from pipeline.candidates import CompareSettings
 from pipeline.config import Config
 from pipeline.recipes import PAPER_DATASETS
+from pipeline.search_spaces import TuneSettings
 from transforms.dataset import Summary
 from transforms.errors import UserError
 from transforms.runtime import load_beam
 from transforms.settings import declarations, unknown_setting
 
+_OTHER_FLAGS = ("config", *declarations(CompareSettings), *declarations(TuneSettings))
 _MOST_ROWS_READ_FOR_ONE_KEPT = 200  # By balanced sampling.
 
 
@@ -19,7 +22,7 @@ def check_beam_options(config: Config) -> None:
             name = unknown[0].split("=")[0]
             if not name.startswith("--"):
                 raise UserError(f"Cannot place {name!r}. Flags look like --input=train.csv; see --help.")
-            raise UserError(unknown_setting(name[2:], [*declarations(Config), "config"]))
+            raise UserError(unknown_setting(name[2:], [*declarations(Config), *_OTHER_FLAGS]))
 
 
 def check_against_data(config: Config, found: Summary) -> None:

@@ -153,6 +153,8 @@ def gather_family(
     given, own = gather(config, keywords), settings.declarations(kind)
     for name in given.keys() & {*refused, "finish_now", "folds"}:
         raise UserError(f"pipeline.{command} does not take --{name}. See --help.")
+    for name in given.keys() - {*own, *settings.declarations(Config)}:
+        raise UserError(settings.unknown_setting(name, [*own, *settings.declarations(Config)]))
     shared = {name: value for name, value in given.items() if name not in own}
     ending = [shared.get("model", ""), command]
     shared.setdefault("output_dir", _default_folder(given["input"], *ending))

@@ -5,7 +5,8 @@
 Columns and labels are read as in training, unless a flag says otherwise.
 """
 
-from pipeline.evaluation import EvaluateSettings, evaluate_export
+import pipeline
+from pipeline.evaluate_settings import EvaluateSettings
 from transforms import command
 
 
@@ -13,7 +14,7 @@ def main() -> None:
     parser = command.Parser("pipeline.evaluate", __doc__)
     parser.add_settings(EvaluateSettings)
     values = vars(parser.parse_args())
-    evaluate_export(values.pop("model", None), values.pop("input", None), **values)
+    pipeline.evaluate_export(values.pop("model", None), values.pop("input", None), **values)
 
 
 if __name__ == "__main__":

@@ -6,60 +6,33 @@ import shlex
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from pipeline import summary
 from pipeline.assessment import assess
+from pipeline.evaluate_settings import EvaluateSettings
 from pipeline.folder import claim
 from pipeline.report import write_run_report
 from pipeline.terminal import printer
 from serving.card import ModelCard
 from serving.classifier import Classifier, read_card
 from serving.folders import find_export
-from serving.tables import _remembered_columns
+from serving.tables import remembered_columns
 from trainer.evaluation import Answers
 from transforms.audit import Audit, audit, describe
 from transforms.data_settings import DataSettings, ReadSettings
 from transforms.dataset import Dataset
 from transforms.encoding_settings import EncodingSettings
-from transforms.errors import UserError
 from transforms.files import write_json
 from transforms.ingest import ingest_for_evaluation
 from transforms.labelled.findings import UNUSABLE_FILE
 from transforms.labelled.splits import is_among
 from transforms.progress import Say
-from transforms.settings import about, build, declarations, subset
+from transforms.settings import build, declarations, subset
 from transforms.sources import open_table
 from transforms.sources.cells import fold
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(ReadSettings):
-    model: Annotated[str | None, about("A run, its serving folder or one version in that.")] = None
-    input: Annotated[Any, about("Labelled texts: a file, a glob, a folder per class or tfds://NAME.")] = None
-    output_dir: Annotated[str | None, about("A folder of its own; by default runs/RUN-vN-on-INPUT.")] = None
-    label_column: Annotated[
-        tuple[str, ...],
-        about("Column of labels, by name or by position from 1. Repeat the flag for a 0/1 column per label."),
-    ] = ()
-    label_separator: Annotated[
-        str | None, about('What stands between the labels of one text, such as "|"; "none" if nothing does.')
-    ] = None
-    label_map: Annotated[
-        tuple[str, ...] | None,
-        about("Renames, merges or drops classes; by default as in training. Empty for none.", commas=True),
-    ] = None
-    slice_column: Annotated[str | None, about("Reports scores for each value of this column.")] = None
-    report_texts: Annotated[bool, about("With false, report.html shows none of your texts.")] = True
-    quiet: Annotated[bool, about("Print nothing but errors.")] = False
-
-    def __post_init__(self) -> None:
-        if not self.model:
-            raise UserError("Give --model=RUN, the --output_dir of a finished run.")
-        if self.input is None or (isinstance(self.input, str) and self.input == "-"):
-            raise UserError("Set --input to a file, glob or folder of labelled texts.")
 
 
 @dataclass(frozen=True)
@@ -125,7 +98,7 @@ def _as_in_training(asked: EvaluateSettings, card: ModelCard, say: Say) -> DataS
         say("Labels go through the --label_map of training. If they need none, give --label_map=''.")
     return replace(
         settings,
-        text_column=asked.text_column or tuple(_remembered_columns(card, table)),
+        text_column=asked.text_column or tuple(remembered_columns(card, table)),
         label_column=asked.label_column or (labels if has_labels else ()),
     )
 

@@ -43,7 +43,7 @@ def read_texts(source: Any, read: ReadSettings, card: ModelCard) -> Iterator[tup
     table = open_table(
         source, dataclasses.replace(read, text_column=read.text_column or tuple(card.text_columns))
     )
-    columns = find_text_columns(table, read.text_column or _remembered_columns(card, table))
+    columns = find_text_columns(table, read.text_column or remembered_columns(card, table))
     step = max(1, SCORES_IN_HAND // len(card.classes))
     batches = (
         whole.slice(start, step) for whole in table.batches() for start in range(0, max(len(whole), 1), step)
@@ -78,7 +78,7 @@ def _scores(values: np.ndarray) -> pa.Array:
     return pa.array(values.astype(float).round(6))
 
 
-def _remembered_columns(card: ModelCard, table: Table) -> list[str]:
+def remembered_columns(card: ModelCard, table: Table) -> list[str]:
     """The columns that the model was trained on, or none if the reader is to find the text."""
     present = {name.casefold() for name in table.columns}
     if all(name.casefold() in present for name in card.text_columns):

@@ -3,6 +3,8 @@
 import csv
 import random
 
+import numpy as np
+
 KEYWORDS = {
     "fruit": ["apple", "banana", "cherry", "mango"],
     "tool": ["hammer", "wrench", "pliers", "chisel"],
@@ -28,3 +30,8 @@ def write_csv(path, rows):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("text", "label"), *rows])
     return path
+
+
+def weights_of(run_folder):
+    with np.load(f"{run_folder}/model/weights.npz") as stored:
+        return list(stored.values())

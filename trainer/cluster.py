@@ -45,6 +45,14 @@ def join() -> Cluster:
     )
 
 
+def own_copy(variable: tf.Variable) -> tf.Variable:
+    """The running replica's. A mirrored variable itself can be neither read nor written by rows."""
+    if not isinstance(variable, tf.distribute.DistributedValues):
+        return variable
+    replica = int(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group))
+    return variable.values[replica % len(variable.values)]
+
+
 def _machines() -> int:
     if not (text := os.environ.get("TF_CONFIG")):
         return 0

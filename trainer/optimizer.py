@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from trainer.cluster import own_copy
 from trainer.models.base import Network, Pace, Table
 from trainer.settings import TrainingSettings
 
@@ -22,7 +23,7 @@ def rate_factor(settings: TrainingSettings, *, progress: float, epoch: int) -> f
 
 
 class Optimizer:
-    """Each replica applies the same mean gradient to its own copy of a weight, through the copy's handle."""
+    """Each replica applies the same mean gradient to its own copy of a weight."""
 
     def __init__(self, network: Network, settings: TrainingSettings) -> None:
         self._clip_norm = settings.clip_norm
@@ -38,7 +39,7 @@ class Optimizer:
             gradients = [_merge_rows(gradient) for gradient in replica.all_reduce("MEAN", gradients)]
         if self._clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
-        steps = _assign(self.steps, self.steps + 1)
+        steps = own_copy(self.steps).assign_add(1)
         for update, gradient in zip(self.updates, gradients, strict=True):
             update(gradient, factor, steps)
 
@@ -58,16 +59,16 @@ class _Update:
         self.slots = [tf.Variable(tf.zeros(weight.shape), trainable=False) for _ in range(_SLOTS[self.rule])]
 
     def __call__(self, gradient: Any, factor: tf.Tensor, steps: tf.Tensor) -> None:
-        variable, rate = self.variable, self.rate * factor
+        variable, rate = own_copy(self.variable), self.rate * factor
         if self.rule == "muon":
-            momentum = _assign(self.slots[0], MOMENTUM * self.slots[0] + gradient)
-            _assign(variable, variable - _MUON_RATE * rate * orthogonalize(gradient + MOMENTUM * momentum))
+            momentum = own_copy(self.slots[0]).assign(MOMENTUM * self.slots[0] + gradient)
+            variable.assign_sub(_MUON_RATE * rate * orthogonalize(gradient + MOMENTUM * momentum))
         else:
             self._fused(gradient, rate, steps)
         if self.decay and not isinstance(gradient, tf.IndexedSlices):
-            _assign(variable, variable * (1 - rate * self.decay))
+            variable.assign(variable * (1 - rate * self.decay))
         if self.constraint:
-            _assign(variable, self.constraint(variable))
+            variable.assign(self.constraint(variable))
 
     def _fused(self, gradient: Any, rate: tf.Tensor, steps: tf.Tensor) -> None:
         first, last = self.slots[0].handle, self.slots[-1].handle
@@ -105,11 +106,6 @@ def orthogonalize(update: tf.Tensor) -> tf.Tensor:
         product, gram = product @ step, step @ gram @ step
     matrix @= product
     return tf.reshape(tf.transpose(matrix) if wide else matrix, update.shape)
-
-
-def _assign(variable: tf.Variable, value: tf.Tensor) -> tf.Tensor:
-    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
-    return value
 
 
 def _merge_rows(gradient: Any) -> Any:

@@ -32,10 +32,10 @@ class ReadSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings(ReadSettings, Seeded):
+class LabelledSettings(ReadSettings):
+    """What it takes to get labelled texts, for training and evaluation alike."""
+
     input: Annotated[Any, about("Labelled texts: a file, a glob, a folder per class or tfds://NAME.")] = None
-    validation_input: Annotated[Any, about("Validation texts. Split off --input if not given.")] = None
-    test_input: Annotated[Any, about("Test texts. Split off --input if not given.")] = None
     label_column: Annotated[
         tuple[str, ...],
         about("Column of labels, by name or by position from 1. Repeat the flag for a 0/1 column per label."),
@@ -43,6 +43,13 @@ class DataSettings(ReadSettings, Seeded):
     label_separator: Annotated[
         str | None, about('What stands between the labels of one text, such as "|"; "none" if nothing does.')
     ] = None
+    slice_column: Annotated[str | None, about("Reports scores for each value of this column.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(LabelledSettings, Seeded):
+    validation_input: Annotated[Any, about("Validation texts. Split off --input if not given.")] = None
+    test_input: Annotated[Any, about("Test texts. Split off --input if not given.")] = None
     label_map: Annotated[
         tuple[str, ...],
         about("Renames, merges or drops classes, such as 1:negative,2:negative,3:,4:positive.", commas=True),
@@ -51,7 +58,6 @@ class DataSettings(ReadSettings, Seeded):
     train_fraction: Annotated[Share, about("Share of each class's training rows to keep.")] = 1.0
     group_column: Annotated[str | None, about("Rows that agree in this column stay in one split.")] = None
     time_column: Annotated[str | None, about("Tests on the newest rows by this column.")] = None
-    slice_column: Annotated[str | None, about("Reports scores for each value of this column.")] = None
     validation_fraction: Annotated[Fraction, about("Share of the rows that are held out to validate.")] = 0.1
     test_fraction: Annotated[Fraction, about("Share of the rows that are held out to test.")] = 0.1
     folds: Annotated[Annotated[int, msgspec.Meta(ge=2)] | None, about("Folds for cross-validation.")] = None

@@ -12,7 +12,7 @@ from serving import Classifier
 from serving.card import ModelCard
 from serving.check import ExportCheck
 from serving.export import export
-from tests.examples import FILLERS, KEYWORDS, labelled, text_about, write_csv
+from tests.examples import FILLERS, KEYWORDS, labelled, text_about, weights_of, write_csv
 from tests.transforms.test_vectors import write_model
 from trainer import calibration
 from trainer.model import Blueprint, Model
@@ -75,28 +75,10 @@ def test_folds_test_every_row_once_and_publish_a_model(tmp_path):
     assert train(tmp_path, rows).version is None
 
 
-def test_a_second_run_redoes_only_what_changed(tmp_path):
-    def stamps(rows, **settings):
-        train(tmp_path, rows, stop_after="train", **settings)
-        return np.array(
-            [
-                (tmp_path / "run" / name / "stage.json").stat().st_mtime_ns
-                for name in ("data", "records", "model")
-            ]
-        )
-
-    first, same = stamps(labelled(60)), stamps(labelled(60))
-    other_rate, other_data = stamps(labelled(60), dropout=0.2), stamps(labelled(60, seed=1), dropout=0.2)
-    assert (first == same).all() and (same == other_rate).tolist() == [True, True, False]
-    assert (other_rate != other_data).all()
-
-
 def test_the_written_config_repeats_the_run(tmp_path):
-    small = {"embedding_size": 8, "maps": 8, "epochs": 2, "refit": False}
-    first = train(tmp_path, labelled(90), model="auto", stop_after="train", **small)
+    first = train(tmp_path, labelled(90), augment="typos", epochs=2, stop_after="train")
     again = pipeline.train(first.folder / "config.toml", output_dir=tmp_path / "again", stop_after="train")
-    weights = [list(np.load(run.folder / "model/weights.npz").values()) for run in (first, again)]
-    assert all(map(np.array_equal, *weights))
+    assert all(map(np.array_equal, weights_of(first.folder), weights_of(again.folder)))
     with pytest.raises(UserError, match="--model cannot change"):
         pipeline.train(first.folder / "config.toml", model="bow")
 

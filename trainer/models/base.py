@@ -92,7 +92,9 @@ class Table(keras.layers.Layer):
 
     def call(self, ids: Tensor) -> Tensor:
         if keras.backend.backend() == "tensorflow":
-            rows = self.rows.value.sparse_read(ids)  # A plain read would copy the whole table.
+            from trainer.cluster import own_copy
+
+            rows = own_copy(self.rows.value).sparse_read(ids)  # A plain read would copy the whole table.
         else:
             rows = ops.take(self.rows, ids, axis=0)
         return ops.cast(rows * ops.cast(ids[..., None] > 0, rows.dtype), self.compute_dtype)
