@@ -37,19 +37,6 @@ def keras_step(model: keras.Model) -> Any:
 
 
 def torch_text_cnn_step(*, words: int, classes: int) -> Any:
-    import torch
-    from torch import nn
+    from benchmarks import stock_torch
 
-    table, last = nn.Embedding(words, 300), nn.Linear(300, classes)
-    filters = nn.ModuleList(nn.Conv1d(300, 100, width) for width in (3, 4, 5))
-    optimizer = torch.optim.Adam(nn.ModuleList([table, filters, last]).parameters())
-
-    def step(batch: Any) -> None:
-        ids, labels = (torch.as_tensor(part).long() for part in batch)
-        vectors = table(ids).transpose(1, 2)
-        features = torch.cat([layer(vectors).relu().max(dim=2).values for layer in filters], dim=1)
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(last(nn.functional.dropout(features, 0.5)), labels).backward()
-        optimizer.step()
-
-    return step
+    return stock_torch.training_step(stock_torch.TextCNN(words=words, classes=classes))
