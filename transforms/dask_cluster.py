@@ -44,6 +44,7 @@ def run(pipeline: beam.Pipeline) -> None:
             result: Any = pipeline.run()
             with result.client:  # Beam leaves it open. Closing it also cancels what is left to do.
                 result.wait_until_finish()
+                distributed.wait(result.futures)  # Raises for cancelled work, which Beam takes for done.
         except distributed.KilledWorker:
             raise UserError(
                 f"Several Dask workers of {place} died on the same shard. Give them more memory."

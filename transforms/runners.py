@@ -4,7 +4,6 @@ import argparse
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import apache_beam as beam
@@ -21,18 +20,16 @@ _RUNNERS = {"directrunner": "FnApiRunner", "daskrunner": dask_cluster.RUNNER}
 _DATAFLOW_ONLY = ("--label", "--labels", "--network")
 
 
+class _Parser(argparse.ArgumentParser):
+    add_value_provider_argument = argparse.ArgumentParser.add_argument  # Beam's second kind of argument.
+
+
 def unknown_options(runner: str, options: Sequence[str]) -> list[str]:
     """Beam ignores flags that it does not know, so a misspelt one would go unnoticed."""
     _create_runner(runner)  # Importing a runner registers its options.
-    parser = argparse.ArgumentParser(
-        allow_abbrev=False, add_help=False, exit_on_error=False, conflict_handler="resolve"
-    )
-    # Beam's option classes declare two kinds of argument.
-    collector: Any = SimpleNamespace(
-        add_argument=parser.add_argument, add_value_provider_argument=parser.add_argument
-    )
+    parser: Any = _Parser(allow_abbrev=False, add_help=False, exit_on_error=False, conflict_handler="resolve")
     for kind in PipelineOptions.__subclasses__():
-        kind._add_argparse_args(collector)
+        kind._add_argparse_args(parser)
     try:
         unknown = parser.parse_known_args(options)[1]
     except argparse.ArgumentError as error:

@@ -107,6 +107,11 @@ def test_dask_workers_with_other_code_are_refused(transform, client, monkeypatch
         transform(*on_dask(client))
 
 
+def test_dasks_options_are_known():
+    options = ["--dask_client_address=tcp://127.0.0.1:8786", "--dask_partition_size=2", "--dask_adress=x"]
+    assert runners.unknown_options("DaskRunner", options) == options[2:]
+
+
 def test_a_missing_cluster_is_one_line(transform, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="needs --dask_client_address"):
         transform("DaskRunner")
