@@ -74,11 +74,7 @@ def _count(task: Task, shards: Sequence[Path], limits: dict[str, Limit]) -> dict
         files = task.run("Counting", job, space, by_name)
         total = functools.partial(shard_jobs.total_partition, files, limits)
         files = task.run("Adding up", total, space, {f"{part}.totals": part for part in range(parts)})
-        counts = counting.read(files[0])
-        for found in map(counting.read, files[1:]):
-            for name, limit in limits.items():
-                counts[name] = counting.commonest(counting.join([counts[name], found[name]]), limit)
-    return counts
+        return counting.merge(files, limits)
 
 
 def write_records(task: Task, dataset: Dataset, *, passes: int) -> None:

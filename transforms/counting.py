@@ -5,7 +5,7 @@ A shard's partitions share one Arrow file, from which each can be read alone.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from transforms.workspace import reading, writing
 
 _SHARDS_PER_PARTITION = 4
 _MOST_PARTITIONS = 256  # Each reads from every shard's file, which would otherwise take quadratic time.
+_MERGED_AT_ONCE = 16
 _SCHEMA = pa.schema([("name", pa.string()), ("keys", pa.list_(pa.int64())), ("texts", pa.list_(pa.int32()))])
 
 
@@ -50,6 +51,15 @@ def commonest(counts: Counts, limit: Limit) -> Counts:
     frequent = np.flatnonzero(counts.texts >= limit.min_texts)
     kept = frequent[np.lexsort((counts.keys[frequent], -counts.texts[frequent]))[: limit.size]]
     return Counts(counts.keys[kept], counts.texts[kept])
+
+
+def merge(files: Sequence[str], limits: dict[str, Limit]) -> dict[str, Counts]:
+    """The commonest keys of all the partitions, whose totals these files hold."""
+    best: list[dict[str, Counts]] = []
+    for start in range(0, len(files), _MERGED_AT_ONCE):
+        found = [*best, *map(read, files[start : start + _MERGED_AT_ONCE])]
+        best = [{name: commonest(join([part[name] for part in found]), limits[name]) for name in limits}]
+    return best[0]
 
 
 def partition(counts: Counts, parts: int) -> list[Counts]:

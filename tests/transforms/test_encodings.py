@@ -149,6 +149,7 @@ def test_the_default_alphabet_follows_the_training_split(tmp_path):
 
 def test_counts_over_many_shards_equal_a_plain_count(tmp_path, monkeypatch):
     monkeypatch.setattr(counting, "_SHARDS_PER_PARTITION", 1)
+    monkeypatch.setattr(counting, "_MERGED_AT_ONCE", 2)
     draws = np.random.default_rng(0)
     rows = [
         (" ".join(f"w{word}" for word in draws.zipf(1.5, 5)) + f" row{row}", "xy"[row % 2])
