@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 import pandas as pd
 
 import pipeline
+
+COMMANDS = ("pipeline.run", "pipeline.compare", "pipeline.tune", "pipeline.evaluate", "serving.predict", "serving.server")
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -54,6 +57,11 @@ def files(folder: Path) -> dict[str, Path]:
 
 def train(folder: Path, output: Path, **settings: Any) -> Any:
     return pipeline.train(**files(folder) | settings, output_dir=output, quiet=True)
+
+
+def command(module: str, **flags: Any) -> list[str]:
+    spelt = (f"--{name}" if value is None else f"--{name}={value}" for name, value in flags.items())
+    return [sys.executable, "-m", module, *spelt]
 
 
 def error(predicted: Iterable[str], actual: Iterable[str]) -> float:

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from benchmarks.common import error
 
 _TOKEN = re.compile(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+|\S")
-_FIXED = "-epoch 25 -lr 0.5 -dim 50 -bucket 1000000 -wordNgrams 2"
+FIXED = "-epoch 25 -lr 0.5 -dim 50 -bucket 1000000 -wordNgrams 2"
 
 
 def tfidf() -> FeatureUnion:
@@ -38,12 +38,12 @@ def fasttext_errors(
 ) -> dict[str, float]:
     """For each test, the lowest error of three runs (bigrams, subwords, autotune), which flatters it."""
     numbers = {label: f"__label__{number}" for number, label in enumerate(sorted({*labels, *actual}))}
-    lines = [f"{numbers[label]} {_tokens(text)}" for text, label in zip(texts, labels, strict=True)]
+    lines = [f"{numbers[label]} {tokens(text)}" for text, label in zip(texts, labels, strict=True)]
     random.Random(0).shuffle(lines)
     expected, held_out = [numbers[label] for label in actual], len(lines) // 10
     with tempfile.TemporaryDirectory() as scratch:
         parts = {"all": lines, "fit": lines[held_out:], "tune": lines[:held_out]}
-        for name, part in (parts | {name: list(map(_tokens, test)) for name, test in tests.items()}).items():
+        for name, part in (parts | {name: list(map(tokens, test)) for name, test in tests.items()}).items():
             Path(scratch, name).write_text("\n".join(part) + "\n", encoding="utf-8")
 
         def fasttext(arguments: str) -> list[str]:
@@ -54,7 +54,7 @@ def fasttext_errors(
 
         def runs() -> Iterator[dict[str, float]]:
             tuned = f"-input fit -autotune-validation tune -autotune-duration {autotune_seconds}"
-            for options in (f"-input all {_FIXED}", f"-input all {_FIXED} -minn 3 -maxn 5", tuned):
+            for options in (f"-input all {FIXED}", f"-input all {FIXED} -minn 3 -maxn 5", tuned):
                 fasttext(f"supervised -output model -thread 2 -verbose 0 {options}")
                 yield {name: error(fasttext(f"predict model.bin {name}"), expected) for name in tests}
 
@@ -62,5 +62,5 @@ def fasttext_errors(
     return {name: min(run[name] for run in found) for name in tests}
 
 
-def _tokens(text: str) -> str:
+def tokens(text: str) -> str:
     return " ".join(_TOKEN.findall(text.lower()))
