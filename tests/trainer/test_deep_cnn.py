@@ -91,12 +91,15 @@ def test_an_answer_does_not_depend_on_its_batch(lengths, seed):
     assert_close(np.concatenate([fast([text])[0] for text in texts]), fast(texts)[0], 1e-4)
 
 
-def test_the_path_for_gpus_gives_the_same(monkeypatch):
-    texts = texts_of([0, 40, 200], 0)
-    expected = tf.nest.flatten(fast_and_plain(123)[0](texts))
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.3)])
+def test_the_path_for_gpus_gives_the_same(monkeypatch, precision, tolerance):
+    # A run of one letter makes pooling windows tie, and the last text's frames run past the batch's end.
+    texts = [*texts_of([0, 40, 200], 0), "a" * 100, "b"]
+    expected = tf.nest.flatten(fast_and_plain(1014)[1](texts))
     monkeypatch.setattr(convolution, "on_tensorflow_cpu", lambda: False)
-    for found, wanted in zip(tf.nest.flatten(packed(make_model(123))(texts)), expected, strict=True):
-        assert_close(found, wanted)
+    found = tf.nest.flatten(packed(make_model(1014, precision))(texts))
+    for tensor, wanted in zip(found, expected, strict=True):
+        assert_close(tensor, wanted, tolerance)
 
 
 def test_mixed_precision_is_close_and_keeps_float32_weights():
