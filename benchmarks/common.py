@@ -12,7 +12,14 @@ import pandas as pd
 
 import pipeline
 
-COMMANDS = ("pipeline.run", "pipeline.compare", "pipeline.tune", "pipeline.evaluate", "serving.predict", "serving.server")
+COMMANDS = (
+    "pipeline.run",
+    "pipeline.compare",
+    "pipeline.tune",
+    "pipeline.evaluate",
+    "serving.predict",
+    "serving.server",
+)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from trainer.predictor import Predictor
 from transforms.errors import UserError
 
-TOLERANCE = 1e-3
+TOLERANCES = {False: 1e-3, True: 0.05}  # By whether the arithmetic is in bfloat16.
 # The TF-Text ops that we use. Stock TF Serving links them all.
 TEXT_OPS = {
     "CaseFoldUTF8",
@@ -65,13 +65,14 @@ class ExportCheck:
         order = np.array([[places[label] for label in row] for row in answers["labels"]])
         scores = np.take_along_axis(expected.scores, order, axis=1)
         difference = float(np.abs(scores - answers["scores"]).max())
-        if not difference <= TOLERANCE:
+        tolerance = TOLERANCES[predictor.model.mixed_precision]
+        if not difference <= tolerance:
             raise _failure(f"gives scores that differ from the trained model's by {difference:.2g}")
         # Rounding can tip a near tie or a score at its threshold, but no more than the odd one.
         same = (order[:, 0] == expected.best) & (
             np.take_along_axis(expected.accepted, order, axis=1) == answers["accepted"]
         ).all(axis=1)
-        clear = np.abs(scores[:, 0] - scores[:, 1]) > TOLERANCE
+        clear = np.abs(scores[:, 0] - scores[:, 1]) > tolerance
         if (~same & clear).sum() > 1:
             raise _failure("accepts other labels than the trained model")
         return difference

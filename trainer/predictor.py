@@ -5,6 +5,7 @@ import tensorflow as tf
 from trainer.calibration import Decision
 from trainer.evaluation import Answers
 from trainer.model import Model
+from trainer.models.convolution import for_cpu
 
 TEXTS = tf.TensorSpec([None], tf.string, name="text")
 
@@ -23,7 +24,8 @@ class Predictor:
         model, decision, count = self.model, self.decision, len(self.model.classes)
         # Several ops fail on an empty batch, so one empty text always rides along.
         inputs = model.inputs(model.encoding.encode(tf.concat([text, [""]], axis=0)))
-        logits = model.network(inputs, training=False)[:-1]
+        with for_cpu():  # Where most exports are served.
+            logits = model.network(inputs, training=False)[:-1]
         blended = tf.reduce_sum(logits * tf.constant(decision.head_weights)[:, None], axis=1) + decision.bias
         scores = tf.sigmoid(blended) if model.multi_label else tf.nn.softmax(blended)
         order = tf.math.top_k(scores * decision.priority, count).indices

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,11 +16,16 @@ def load_tensorflow() -> Any:
     """Imports TensorFlow, and the TF-Text ops that exports use."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")  # Reuses buffers; fresh ones cost page faults.
+    if platform.machine() == "x86_64":
+        # TensorFlow turns it on for some processors alone. Without it, a product whose width is a large power
+        # of two runs at half the speed.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     with _hidden_standard_error():
         import tensorflow as tf
         import tensorflow_text  # noqa: F401
 
         tf.config.list_physical_devices()
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # A GPU must give what a CPU gives.
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
     return tf

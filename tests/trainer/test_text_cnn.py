@@ -56,7 +56,8 @@ def by_hand(network, text, k, activation):
     ("k", "activation", "embeddings"), [(1, "relu", "random"), (3, "tanh", "multichannel")]
 )
 def test_it_computes_kims_network(monkeypatch, on_cpu, k, activation, embeddings):
-    monkeypatch.setattr(convolution, "on_tensorflow_cpu", lambda: on_cpu)
+    if not on_cpu:
+        monkeypatch.setattr(convolution, "cpu_kernels", lambda: None)
     model = make_model(k_max=k, activation=activation, embeddings=embeddings)
     function = np.tanh if activation == "tanh" else lambda values: values.clip(0)
     expected = [by_hand(model.network, text, k, function) for text in TEXTS]

@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from trainer.models.base import Inputs, Network, Pace, Problem, Tensor, WordInput, built
-from trainer.models.convolution import convolve, convolve_one_hot, convolve_rows
+from trainer.models.convolution import convolve, convolve_one_hot, convolve_rows, dense_over_frames, pool
 from trainer.models.table import SHORTEST_DEEP_LENGTH
 from trainer.settings import NetworkSettings
 
@@ -87,23 +87,15 @@ class DeepCNN(Network):
         blank = ops.relu(first.bias)[None]  # What a layer gives past a text's end, [1, filters].
         for depth, layer in enumerate(self.convolutions):
             if depth > 0:
-                values = convolve(values, layer.kernel)
+                values = convolve(values, layer.kernel, training=training)
                 blank = ops.relu(ops.matmul(blank, ops.sum(layer.kernel, axis=0)) + layer.bias)
             if depth < 2:  # Pooling commutes with the bias and the ReLU, and leaves them a third of the work.
-                values, inside = _pool(values), inside[::POOL]
+                values, inside = pool(values, POOL), inside[::POOL]
             values = ops.where(inside[:, None], ops.relu(values + layer.bias), blank)
-        values = ops.concatenate([blank, _pool(values)])  # [1 + positions / 27, filters]
 
         frames = ops.arange(self.frames)[None, :]
-        places = inputs["starts"][:, None] // self.multiple + frames + 1
-        values = ops.take(
-            values, ops.where(frames * self.multiple < inputs["lengths"][:, None], places, 0), axis=0
-        )
-        values = ops.reshape(values, (-1, self.frames * blank.shape[1]))  # [batch, frames * filters]
-        for layer in self.hidden:
-            values = self.dropout(layer(values), training=training)
-        return self.classify(values)[:, None]
-
-
-def _pool(values: Tensor) -> Tensor:
-    return ops.max(ops.reshape(values, (-1, POOL, values.shape[-1])), axis=1)
+        places = inputs["starts"][:, None] // self.multiple + frames  # [batch, frames]
+        real = frames * self.multiple < inputs["lengths"][:, None]
+        values = dense_over_frames(self.hidden[0], pool(values, POOL), places, real, blank)
+        values = self.hidden[1](self.dropout(values, training=training))
+        return self.classify(self.dropout(values, training=training))[:, None]
