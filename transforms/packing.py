@@ -10,7 +10,7 @@ def pack(ids: tf.RaggedTensor, *, gap: int = 0, multiple: int = 1) -> dict[str, 
 
     Returns `ids`, `rows` (whose slot a position is in) and `inside` (false in the gaps), all
     `[positions]`, and `starts` and `lengths`, both `[batch]`. With gaps, a tail of blanks in row -1
-    rounds the positions up to one of few sizes: GPUs, oneDNN and XLA prepare anew for each shape.
+    rounds the positions up to a `bucket`.
     """
     splits = tf.cast(ids.row_splits, tf.int32)
     values, lengths = tf.cast(ids.values, tf.int32), splits[1:] - splits[:-1]
@@ -24,7 +24,7 @@ def pack(ids: tf.RaggedTensor, *, gap: int = 0, multiple: int = 1) -> dict[str, 
         values = tf.gather(
             tf.pad(values, [[1, 0]]), tf.where(inside, tf.gather(splits, rows) + offsets + 1, 0)
         )
-        tail = [[0, _bucket(used // multiple) * multiple - used]]
+        tail = [[0, bucket(used // multiple) * multiple - used]]
         values, inside, rows = (
             tf.pad(values, tail),
             tf.pad(inside, tail),
@@ -37,7 +37,8 @@ def _round_up(count: tf.Tensor, multiple: int | tf.Tensor) -> tf.Tensor:
     return (count + multiple - 1) // multiple * multiple
 
 
-def _bucket(count: tf.Tensor) -> tf.Tensor:
+def bucket(count: tf.Tensor) -> tf.Tensor:
+    """Rounds up to one of few sizes: GPUs, oneDNN and XLA prepare anew for each shape."""
     powers = tf.constant([2**exponent for exponent in range(26)])
     step = tf.reduce_max(tf.where(powers <= count // _SIZES_PER_DOUBLING, powers, 1))
     return _round_up(tf.maximum(count, 1), step)

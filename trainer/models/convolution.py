@@ -46,26 +46,26 @@ def convolve(inputs: Tensor, kernel: Tensor, *, training: bool = False) -> Tenso
 
 def convolve_rows(ids: Tensor, rows: Tensor, kernel: Tensor) -> Tensor:
     """`convolve` of the vectors `rows[ids - 1]`, where id 0 is the zero vector."""
-    if not cpu_kernels():
-        return convolve(ops.take(ops.pad(rows, [(1, 0), (0, 0)]), ids, axis=0), kernel)
-    # Words repeat, so each is multiplied by the kernel once, however often it stands in the batch.
-    return sum_taps(ids, ops.matmul(rows[None], kernel))
+    if kernels := cpu_kernels():
+        # Words repeat, so each is multiplied by the kernel once, however often it stands in the batch.
+        return sum_taps(ids, kernels.taps_of_rows(rows, kernel))
+    return convolve(ops.take(ops.pad(rows, [(1, 0), (0, 0)]), ids, axis=0), kernel)
 
 
 def convolve_one_hot(ids: Tensor, kernel: Tensor) -> Tensor:
     """`convolve` of one-hot frames, where id 0 is the all-zero frame and id n sets channel n - 1."""
     if cpu_kernels() or kernel.shape[1] > _WIDEST_ONE_HOT:
-        return sum_taps(ids, kernel)
+        return sum_taps(ids, ops.transpose(kernel, (1, 0, 2)))
     return convolve(ops.one_hot(ids - 1, kernel.shape[1], dtype=kernel.dtype), kernel)
 
 
 def sum_taps(ids: Tensor, taps: Tensor) -> Tensor:
-    """Output p is the sum over t of `taps[t, ids[p + t] - 1]`, skipping id 0: look-ups, and no products."""
-    width = taps.shape[0]
+    """Output p is the sum over t of `taps[ids[p + t] - 1, t]`, skipping id 0: look-ups, and no products."""
+    width = taps.shape[1]
     if kernels := cpu_kernels():
         return kernels.sum_taps(ids, _windows(ids, width), taps)
-    rows, windows = ops.pad(taps, [(0, 0), (1, 0), (0, 0)]), _windows(ids, width)
-    return sum(ops.take(rows[tap], windows[:, tap], axis=0) for tap in range(width))
+    rows, windows = ops.pad(taps, [(1, 0), (0, 0), (0, 0)]), _windows(ids, width)
+    return sum(ops.take(rows[:, tap], windows[:, tap], axis=0) for tap in range(width))
 
 
 def dense_over_frames(layer: Any, frames: Tensor, places: Tensor, real: Tensor, blank: Tensor) -> Tensor:

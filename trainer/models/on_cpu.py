@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from transforms.packing import bucket
+
 Tensor = Any
 
 _TILE_SIZES = {3: 8, 7: 24}  # By kernel width.
@@ -72,15 +74,27 @@ def _transforms(size: int, width: int) -> list[Tensor]:
     return [matrix.astype(np.float32) for matrix in (inputs, kernel, outputs)]
 
 
+def taps_of_rows(rows: Tensor, kernel: Tensor) -> Tensor:
+    """Each row times each tap, `[rows or more, width, filters]`."""
+    width, channels, filters = kernel.shape
+    side_by_side = tf.reshape(tf.transpose(kernel, (1, 0, 2)), (channels, width * filters))
+    return tf.reshape(_with_bucketed_rows(rows) @ side_by_side, (-1, width, filters))
+
+
+def _with_bucketed_rows(matrix: Tensor) -> Tensor:
+    count = tf.shape(matrix)[0]
+    return tf.pad(matrix, [(0, bucket(count) - count), (0, 0)])
+
+
 def sum_taps(ids: Tensor, windows: Tensor, taps: Tensor) -> Tensor:
     """Fuses the look-ups with their sums, on the way there and on the way back."""
-    width, _, filters = taps.shape
-    positions, count = tf.size(ids), tf.shape(taps)[1]
+    _, width, filters = taps.shape
+    positions, count = tf.size(ids), tf.shape(taps)[0]
 
     @tf.custom_gradient
     def sum_rows(taps: Tensor) -> tuple[Tensor, Any]:
         rows = tf.concat([tf.zeros([1, filters]), tf.reshape(taps, [-1, filters])], axis=0)
-        row_ids = tf.reshape(tf.where(windows > 0, windows + tf.range(width) * count, 0), [-1])
+        row_ids = tf.reshape(tf.where(windows > 0, (windows - 1) * width + tf.range(1, width + 1), 0), [-1])
         outputs = tf.sparse.segment_sum(rows, row_ids, tf.range(positions * width) // width)
 
         def gradient(upstream: Tensor) -> Tensor:
@@ -92,7 +106,8 @@ def sum_taps(ids: Tensor, windows: Tensor, taps: Tensor) -> Tensor:
                 [
                     tf.sparse.segment_sum(upstream, each - tap, tf.gather(ids, each) - 1, num_segments=count)
                     for tap, each in enumerate(reached)
-                ]
+                ],
+                axis=1,
             )
 
         return tf.ensure_shape(outputs, [None, filters]), gradient

@@ -39,7 +39,7 @@ class OneHotFilterBank(keras.layers.Layer):
 
     def call(self, ids: Tensor, words: Tensor) -> list[Tensor]:
         return [
-            sum_taps(ids, ops.stack(ops.split(table(words), width, axis=1)))
+            sum_taps(ids, ops.reshape(table(words), (-1, width, table.rows.shape[1] // width)))
             for width, table in zip(self.widths, self.tables, strict=True)
         ]
 
