@@ -131,11 +131,13 @@ class LinearHead(keras.layers.Layer):
         distinct, count = tf.size(grams["lengths"]), tf.size(words["lengths"])
 
         # N-grams are summed once for each distinct word, and words then for each text.
-        scales = self.gram_scales(grams["ids"])[:, 0]
-        by_word = weighted_sums(
-            self.gram_weights, ids=grams["ids"], rows=grams["rows"], values=scales, count=distinct
+        ids, places = tf.unique(grams["ids"])
+        scales = self.gram_scales(ids)
+        by_word, squares = (
+            tf.sparse.segment_sum(values, places, grams["rows"], num_segments=distinct)
+            for values in (self.gram_weights(ids) * scales, scales[:, 0] ** 2)
         )
-        norms = tf.sqrt(tf.math.unsorted_segment_sum(scales**2, grams["rows"], distinct) + 1e-12)
+        norms = tf.sqrt(squares + 1e-12)
         values = (1 + tf.math.log(words["counts"])) * tf.gather(norms, words["ids"])
         values = unit_length(values, rows=words["rows"], count=count)
         terms = tf.gather(by_word / norms[:, None], words["ids"]) * values[:, None]
