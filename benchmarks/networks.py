@@ -1,8 +1,6 @@
 """Our ConvNets beside stock ones, and our Beam stage beside a row-at-a-time one, in texts a second.
 
-  python -m benchmarks.networks --data=DATA char_cnn
-  python -m benchmarks.networks --data=DATA text_cnn
-  python -m benchmarks.networks --data=DATA beam
+  python -m benchmarks.networks --data=DATA char_cnn    # or feeding, precision, text_cnn or beam
 
 Our training rate is a real run's, input pipeline included. Stock networks are given ready arrays.
 """
@@ -30,14 +28,14 @@ def our_run(flags: argparse.Namespace, name: str, model: str, **settings: Any) -
     return common.train(flags.data / name, output, model=model, **settings)
 
 
-def padded_batches(run: Any, *, count: int) -> tuple[list[tuple[np.ndarray, np.ndarray]], int]:
+def padded_batches(run: Any, *, size: int, count: int) -> tuple[list[tuple[np.ndarray, np.ndarray]], int]:
     """The first of a run's records, padded to the model's length or the longest text; and the ids' range."""
     tf = load_tensorflow()
     from transforms import records
 
     stored = tf.data.TFRecordDataset(records.Records(run.folder / "records").files("train"))
     features = records.parse(next(iter(stored.batch(10**6))), ["ids", "labels"])
-    size, ids = run.config.batch_size, features["ids"]
+    ids = features["ids"]
     length = LENGTH if run.config.model.startswith("char") else int(ids.bounding_shape()[1])
     padded, labels = (
         ids[: count * size].to_tensor(shape=[None, length]).numpy(),
@@ -47,39 +45,121 @@ def padded_batches(run: Any, *, count: int) -> tuple[list[tuple[np.ndarray, np.n
     return batches, int(tf.reduce_max(ids)) + 1
 
 
-def char_cnn(flags: argparse.Namespace) -> None:
-    run = our_run(flags, "ag_news", "char_cnn_small", alphabet="paper", batch_size=128, max_steps=40)
-    from benchmarks import stock
+def stock_rates(model: str, batches: list[Any]) -> dict[str, tuple[float, float]]:
+    """Of training and of prediction. bfloat16 is tried only where it is not emulated."""
+    import keras
 
-    batches, _ = padded_batches(run, count=7)
-    network = stock.char_cnn(length=LENGTH, channels=len(PAPER_ALPHABET), classes=4)
-    common.row("char_cnn_small on ag_news", "Ours", "Stock Keras, float32", "Ratio")
-    ours, theirs = (
-        run.metrics["train"]["examples_per_second"],
-        common.rate(stock.keras_step(network), batches, rows=128),
+    from benchmarks import stock, stock_torch
+    from trainer.model import has_fast_bfloat16
+    from trainer.models.deep_cnn import SIZES
+
+    size, rates = SIZES[model.rsplit("_", 1)[1]], {}
+    shape = {"length": LENGTH, "channels": len(PAPER_ALPHABET), "classes": 4}
+    shape |= {"filters": size.filters, "units": size.units}
+    for precision in ("float32", "bfloat16")[: 1 + has_fast_bfloat16()]:
+        mixed = precision == "bfloat16"
+        keras.config.set_dtype_policy("mixed_bfloat16" if mixed else "float32")
+        dense, other = stock.char_cnn(**shape), stock_torch.CharCNN(**shape)
+        keras.config.set_dtype_policy("float32")
+        steps = {
+            "Keras": (stock.keras_step(dense), lambda batch, dense=dense: dense.predict_on_batch(batch[0])),
+            "PyTorch": [
+                make(other, bfloat16=mixed)
+                for make in (stock_torch.training_step, stock_torch.prediction_step)
+            ],
+        }
+        for name, pair in steps.items():
+            rates[f"{name}, {precision}"] = tuple(
+                common.rate(step, batches, rows=len(batches[0][0])) for step in pair
+            )
+    return rates
+
+
+def char_cnn(flags: argparse.Namespace) -> None:
+    """A stock network's cost does not depend on the texts, so it is timed once."""
+    texts, labels = common.read(flags.data / "ag_news", "test")
+    filled = [" ".join([text] * (LENGTH // len(text) + 1)) for text in texts]
+    for model, batch_size, steps, stock_rows in (
+        ("char_cnn_small", 128, 40, 128),
+        ("char_cnn_large", 256, 4, 64),
+    ):
+        ours, settings = {}, {"alphabet": "paper", "batch_size": batch_size}
+        for title, sample, share in (("full length", filled, 4), ("ag_news", texts, 1)):
+            settings |= {"input": list(zip(sample, labels, strict=True)), "max_steps": max(steps // share, 2)}
+            run = our_run(flags, "ag_news", model, **settings)
+            count, training = batch_size * steps // (2 * share), run.metrics["train"]
+            exported = common.rate(
+                Classifier.load(run.folder).predict, [sample[:64], sample[-count:]], rows=count
+            )
+            ours[title] = training["examples_per_second"], exported
+        theirs = stock_rates(model, padded_batches(run, size=stock_rows, count=2 + steps // 10)[0])
+        common.row(
+            f"{model}, trained in {'bfloat16' if training['mixed_precision'] else 'float32'}", *ours, *theirs
+        )
+        for place, task in enumerate(("Training", "Prediction")):
+            common.row(task, *(rates[place] for rates in (ours | theirs).values()))
+
+
+def feeding(flags: argparse.Namespace) -> None:
+    run = our_run(flags, "ag_news", "char_cnn_small", batch_size=128, max_steps=20, stop_after="evaluate")
+    from trainer import batches
+    from trainer.model import Blueprint, Model
+    from transforms.encodings.base import read_fitted
+    from transforms.records import Records
+
+    config, stored = run.config, Records(run.folder / "records")
+    blueprint = Blueprint(
+        name=config.model,
+        classes=run.metrics["classes"],
+        multi_label=False,
+        encoding=config,
+        network=config,
+        fitted=read_fitted(stored.folder),
     )
-    common.row(
-        f"Training ({'bfloat16' if run.metrics['train']['mixed_precision'] else 'float32'})",
-        ours,
-        theirs,
-        ours / theirs,
-    )
-    classifier, texts = Classifier.load(run.folder), common.read(flags.data / "ag_news", "test")[0]
-    ours = common.rate(classifier.predict, [texts[:512], texts[-3072:]], rows=3072)
-    theirs = common.rate(lambda batch: network.predict_on_batch(batch[0]), batches, rows=128)
-    common.row("Prediction (our export, from raw text)", ours, theirs, ours / theirs)
+    stream = iter(batches.for_training(Model(blueprint), [stored.files("train")], config, class_rows=()))
+    supplied = common.rate(lambda _: next(stream), range(2_000), rows=config.batch_size)
+    trained = run.metrics["train"]["examples_per_second"]
+    common.row("tf.data supplies", "char_cnn_small trains on", "Ratio")
+    common.row(supplied, trained, supplied / trained)
+
+
+def precision(flags: argparse.Namespace) -> None:
+    """One training, exported twice."""
+    texts, labels = common.read(flags.data / "ag_news", "test")
+    common.row("char_cnn_small on a tenth of ag_news", "Test error", "Answers changed", "Texts a second")
+    answers = {}
+    for kind in ("float32", "bfloat16"):
+        settings = {"model": "char_cnn_small", "train_fraction": 0.1, "publish": "always", "test_fraction": 0}
+        run = common.train(
+            flags.data / "ag_news",
+            flags.work / "precision",
+            **settings,
+            test_input=None,
+            export_precision=kind,
+        )
+        classifier, found = Classifier.load(run.folder), answers.setdefault(kind, [])
+        classifier.predict(texts[:8])
+        seconds = common.seconds(
+            lambda c=classifier, f=found: f.extend(each.label for each in c.predict(texts))
+        )
+        common.row(
+            kind, common.error(found, labels), common.error(found, answers["float32"]), len(texts) / seconds
+        )
 
 
 def text_cnn(flags: argparse.Namespace) -> None:
     common.row("text_cnn training", "Ours", "Stock Keras", "Stock PyTorch", "Over the faster")
     for name in ("mr", "ag_news"):
         run = our_run(flags, name, "text_cnn", max_steps=200, stop_after="evaluate")
-        from benchmarks import stock
+        from benchmarks import stock, stock_torch
 
-        (batches, words), classes = padded_batches(run, count=25), len(run.metrics["classes"])
+        (batches, words), classes = (
+            padded_batches(run, size=run.config.batch_size, count=25),
+            len(run.metrics["classes"]),
+        )
         steps = (
             stock.keras_step(stock.text_cnn(length=batches[0][0].shape[1], words=words, classes=classes)),
-            stock.torch_text_cnn_step(words=words, classes=classes),
+            stock_torch.training_step(stock_torch.TextCNN(words=words, classes=classes)),
         )
         rates = [common.rate(step, batches, rows=run.config.batch_size, warm_up=3) for step in steps]
         ours = run.metrics["train"]["examples_per_second"]
@@ -123,4 +203,4 @@ def beam(flags: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    common.run_part(__doc__, char_cnn, text_cnn, beam)
+    common.run_part(__doc__, char_cnn, feeding, precision, text_cnn, beam)

@@ -40,9 +40,3 @@ def lstm(*, length: int, words: int, classes: int) -> keras.Model:
 def keras_step(model: keras.Model) -> Any:
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     return lambda batch: model.train_on_batch(*batch)
-
-
-def torch_text_cnn_step(*, words: int, classes: int) -> Any:
-    from benchmarks import stock_torch
-
-    return stock_torch.training_step(stock_torch.TextCNN(words=words, classes=classes))

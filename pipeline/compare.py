@@ -15,7 +15,8 @@ from transforms import command
 def main() -> None:
     parser = command.Parser("pipeline.compare", __doc__)
     parser.add_settings(CompareSettings, "comparison")
-    pipeline.compare_models(**flags.parse(parser))
+    values = flags.parse(parser)  # First, so that --help imports nothing heavy.
+    pipeline.compare_models(**values)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from transforms import command
 def main() -> None:
     parser = command.Parser("pipeline.tune", __doc__)
     parser.add_settings(TuneSettings, "search")
-    pipeline.tune_model(**flags.parse(parser))
+    values = flags.parse(parser)  # First, so that --help imports nothing heavy.
+    pipeline.tune_model(**values)
 
 
 if __name__ == "__main__":

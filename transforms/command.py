@@ -1,7 +1,9 @@
 """What every command shares: flags made from settings, one-line errors and quiet libraries."""
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -48,6 +50,7 @@ class Parser(argparse.ArgumentParser):
 
 def run(main: Callable[[], object]) -> None:
     """Runs a command. What the user can fix ends in one line and a non-zero exit."""
+    atexit.register(gc.freeze)  # The last collection would spend half a second on TensorFlow's modules.
     try:
         main()
     except UserError as error:

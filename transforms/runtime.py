@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import platform
@@ -20,7 +21,7 @@ def load_tensorflow() -> Any:
         # TensorFlow turns it on for some processors alone. Without it, a product whose width is a large power
         # of two runs at half the speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with _hidden_standard_error():
+    with _hidden_standard_error(), _no_collection():
         import tensorflow as tf
         import tensorflow_text  # noqa: F401
 
@@ -36,10 +37,23 @@ def load_beam() -> None:
     previous = logging.root.manager.disable
     logging.disable(logging.WARNING)  # It warns of each cloud library that is not installed.
     try:
-        import apache_beam  # noqa: F401
+        with _no_collection():
+            import apache_beam  # noqa: F401
     finally:
         logging.disable(previous)
     logging.getLogger("apache_beam").setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """A large import makes little garbage, yet the collector would go over its objects many times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -21,7 +21,12 @@ SETTINGS = {
     "char_cnn_small": DEEP,
     "char_cnn_large": LARGE | {"steps_per_epoch": 50, "batch_size": 12},
     "word_cnn_small": DEEP
-    | {"embedding_size": 16, "augment": "thesaurus", "thesaurus": "pipeline/sample/thesaurus.dat"},
+    | {
+        "export_precision": "bfloat16",
+        "embedding_size": 16,
+        "augment": "thesaurus",
+        "thesaurus": "pipeline/sample/thesaurus.dat",
+    },
     "word_cnn_large": LARGE | {"embedding_size": 16, "table_learning_rate": 0.3},
     "lstm": {"embedding_size": 16, "learning_rate": 0.005},
     "bag_of_means": {"embedding_size": 16, "min_texts": 2},
@@ -34,7 +39,8 @@ def test_every_model(tmp_path, model):
     run = pipeline.train(input=source, model=model, output_dir=tmp_path / "run", **settings)
 
     # The pipeline's own check compared the model with its export in a bare process, batched and singly.
-    assert read_json(run.folder / "export/check.json")["largest_score_difference"] < 1e-4
+    tolerance = 0.02 if "export_precision" in settings else 1e-4
+    assert read_json(run.folder / "export/check.json")["largest_score_difference"] < tolerance
     classifier, (texts, labels) = Classifier.load(run.folder), zip(*ROWS, strict=True)
     answers = classifier.predict(texts)
     assert (

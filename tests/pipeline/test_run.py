@@ -1,6 +1,11 @@
 """The command, as a user types it."""
 
+import functools
 import gzip
+import os
+import re
+import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -13,21 +18,32 @@ import pipeline
 from pipeline import run as run_command
 from serving import Classifier
 from serving.server import running
-from tests.examples import labelled, write_csv
+from tests.examples import KEYWORDS, labelled, write_csv
 from transforms import command
 from transforms.files import read_json
 
 ROOT = Path(__file__).parents[2]
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+pytestmark = pytest.mark.xdist_group("sample")
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=True)
+def python(*arguments, cwd=ROOT):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    options = {"capture_output": True, "text": True, "check": True}
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, env=environment, **options)
+
+
+def example(module):
+    """The arguments of the README's commands for a module."""
+    return [shlex.split(line) for line in re.findall(rf"python -m {module}(.*)", README)]
 
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sample")
-    return folder, python("-m", "pipeline.run", "--runner=DirectRunner", f"--output_dir={folder}")
+    home = tmp_path_factory.mktemp("sample")
+    return home / "runs/support_messages-auto", python(
+        "-m", "pipeline.run", *example("pipeline.run")[0], cwd=home
+    )
 
 
 def test_the_bare_command_trains_on_the_sample_without_noise(sample):
@@ -41,18 +57,52 @@ def test_the_bare_command_trains_on_the_sample_without_noise(sample):
     assert '"thesaurus"' in (folder / "config.toml").read_text()
 
 
-def test_the_server_answers_with_its_labels(sample):
-    texts = ["my parcel has not arrived", "i was chargd twice on my crad"]
-    with running(model_base_path=sample[0] / "serving", model_name="m", rest_api_port=0) as server:
-        url = server.model_url
-        predicted = httpx.post(f"{url}:predict", json={"instances": texts}, trust_env=False).json()
-        classified = httpx.post(
-            f"{url}:classify",
-            json={"signature_name": "classify", "examples": [{"text": texts[0]}]},
-            trust_env=False,
-        ).json()
-    assert [row["label"] for row in predicted["predictions"]] == ["delivery", "billing"]
+def test_the_readmes_server_answers_with_the_samples_labels(sample, monkeypatch):
+    monkeypatch.chdir(sample[0].parents[1])
+    flags = dict(flag[2:].split("=") for flag in example("serving.server")[0])
+    [(body, path)] = re.findall(r"curl -d '(.*)' localhost:8501(.*)", README)
+    examples = {"signature_name": "classify", "examples": [{"text": "my parcle has not arived"}]}
+    with running(**flags, rest_api_port=0) as server:
+        predicted = httpx.post(server.url + path, content=body, trust_env=False).json()
+        classified = httpx.post(f"{server.model_url}:classify", json=examples, trust_env=False).json()
+    assert [row["label"] for row in predicted["predictions"]] == ["billing"]
     assert max(classified["results"][0], key=lambda pair: pair[1])[0] == "delivery"
+
+
+def test_the_readmes_examples_for_your_own_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_csv("tickets.csv", labelled(90)), write_csv("march.csv", labelled(30, seed=1))
+    # The sample's run covers the default model and full trainings, so these are cut short.
+    quick = {
+        "pipeline.run": ["--model=bow", "--epochs=9"],
+        "pipeline.compare": ["--time_budget=0.1", "--epochs=1", "--stop_after=evaluate"],
+        "pipeline.tune": ["--trials=1", "--max_steps=2"],
+        "pipeline.evaluate": [],
+    }
+    for module, flags in quick.items():
+        monkeypatch.setattr(sys, "argv", [module, *example(module)[-1], *flags])
+        monkeypatch.delitem(sys.modules, module, raising=False)
+        runpy.run_module(module, run_name="__main__")
+    said = capsys.readouterr().out
+    assert "bow_tfidf wins" in said and "best.toml" in said and "trained on none of these rows" in said
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 3
+
+    monkeypatch.setattr(
+        pipeline, "train", functools.partial(pipeline.train, model="bow", epochs=9), raising=False
+    )
+    exec(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1])
+    assert capsys.readouterr().out.split()[-1] in KEYWORDS
+
+
+def test_the_docs_link_to_pages_and_headings_that_exist():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                spelt = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+                assert anchor in spelt, f"{page.name}: {name}#{anchor}"
 
 
 def test_tensorboard_has_losses_rates_throughput_and_the_confusion_matrix(sample):
@@ -69,12 +119,16 @@ def test_an_export_holds_no_training_word_and_no_path(sample):
     )
 
 
-def test_prediction_never_imports_beam_and_help_never_imports_tensorflow(sample):
-    def imports(*arguments):
-        return python("-X", "importtime", "-m", *arguments).stderr
+def test_the_readmes_prediction_never_imports_beam(sample):
+    arguments = "-X", "importtime", "-m", "serving.predict", *example("serving.predict")[0]
+    done = python(*arguments, cwd=sample[0].parents[1])
+    assert "billing" in done.stdout and "apache_beam" not in done.stderr
 
-    assert "apache_beam" not in imports("serving.predict", f"--model={sample[0]}", "a text")
-    assert "tensorflow" not in imports("pipeline.run", "--help")
+
+@pytest.mark.parametrize("module", sorted(set(re.findall(r"python -m (\w+\.\w+)", README))))
+def test_help_imports_nothing_heavy(module):
+    imported = python("-X", "importtime", "-m", module, "--help").stderr
+    assert "tensorflow" not in imported and "numpy" not in imported
 
 
 @pytest.mark.parametrize(
