@@ -78,7 +78,7 @@ def prediction_rates(run: Path, tables: list[pd.DataFrame]) -> list[tuple[float,
                 opener.open(f"{server.model_url}:predict", body).read()
 
         for table in tables:
-            texts, part = table["text"].tolist()[:most], table[: 3 * most]
+            texts, part = table["text"].tolist()[:most], table[: 2 * most]
             part.to_csv(source := run / "texts.csv", index=False)
             command = common.command("serving.predict", model=run, input=source, output=run / "answers.csv")
             whole = common.seconds(

@@ -37,16 +37,16 @@ class Prediction:
 
     @classmethod
     def from_outputs(cls, outputs: Tensors, top_k: int | None) -> Iterator["Prediction"]:
-        for labels, scores, accepted in zip(
-            outputs["labels"], outputs["scores"], outputs["accepted"], strict=True
-        ):
-            best = [label.decode() for label in labels[:top_k]]
-            yield cls(
-                label=best[0],
-                confidence=float(scores[0]),
-                accepted=[label.decode() for label in labels[accepted]],
-                scores=dict(zip(best, scores[:top_k].tolist(), strict=True)),
-            )
+        labels, accepted = outputs["labels"], outputs["accepted"]
+        passed = map(bytes.decode, labels[accepted].tolist())  # Of all rows, one after another.
+        rows = (
+            labels[:, :top_k].tolist(),
+            outputs["scores"][:, :top_k].tolist(),
+            accepted.sum(axis=1).tolist(),
+        )
+        for best, scores, count in zip(*rows, strict=True):
+            by_label = dict(zip(map(bytes.decode, best), scores, strict=True))
+            yield cls(best[0].decode(), scores[0], list(itertools.islice(passed, count)), by_label)
 
 
 class Classifier:

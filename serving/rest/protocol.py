@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from serving.rest.errors import RequestError
@@ -18,9 +19,8 @@ Body = dict[str, Any]
 # A small request to a model of many classes can ask for gigabytes.
 MAX_REPLY_VALUES = 5_000_000
 
-# The standard library alone reads and writes NaN, and stops at the end of the object, as TF Serving does.
+# The standard library alone reads NaN, and stops at the end of the object, as TF Serving does.
 _DECODER = json.JSONDecoder()
-_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ def decode(data: bytes) -> Body:
 
 
 def encode(body: Body) -> bytes:
-    return _ENCODER.encode(body).encode(errors="replace")
+    if "error" in body:  # It may quote a request's bytes that were not UTF-8.
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
+    return msgspec.json.encode(body)
 
 
 def metadata(model_name: str, version: int, signatures: Mapping[str, Any]) -> Body:

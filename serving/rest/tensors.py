@@ -2,8 +2,10 @@
 
 import base64
 import itertools
+import json
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from serving.rest.errors import RequestError
@@ -67,23 +69,34 @@ def to_numbers(items: list[Any], dtype: np.dtype) -> np.ndarray:
 
 
 def to_json(tensor: np.ndarray, name: str) -> Any:
-    """Nested lists of what `json` can write."""
-    items = tensor.ravel().tolist()
-    if tensor.dtype.kind == "O" and name.endswith("_bytes"):
-        items = [{"b64": base64.b64encode(item).decode()} for item in items]
-    elif tensor.dtype.kind == "O":
-        items = [item.decode(errors="replace") for item in items]
-    elif tensor.dtype == np.float32:
+    """Nested lists of what msgspec can write."""
+    if tensor.dtype.kind == "O":
+        items: list[Any] = tensor.ravel().tolist()
+        if name.endswith("_bytes"):
+            items = [{"b64": base64.b64encode(item).decode()} for item in items]
+        else:
+            items = [item.decode("utf-8", "replace") for item in items]
+        return np.array(items, object).reshape(tensor.shape).tolist()
+    _tokens(tensor.dtype)
+    numbers = tensor.ravel()
+    if tensor.dtype == np.float32:
         # Six digits where they identify the number, else nine: 0.9, not 0.8999999761581421.
-        short = [float(f"{item:.6g}") for item in items]
-        exact = (np.array(short, np.float32) == tensor.ravel()).tolist()
-        items = [
-            brief if is_exact else float(f"{item:.9g}")
-            for item, brief, is_exact in zip(items, short, exact, strict=True)
-        ]
-    else:
-        _tokens(tensor.dtype)
-    return np.array(items, object).reshape(tensor.shape).tolist()
+        short = _rounded(numbers, 6)
+        numbers = np.where(short.astype(np.float32) == numbers, short, _rounded(numbers, 9))
+    if len(odd := np.flatnonzero(~np.isfinite(numbers))):  # TF Serving writes NaN and Infinity bare.
+        numbers = numbers.astype(object)
+        numbers[odd] = [msgspec.Raw(json.dumps(number)) for number in numbers[odd]]
+    return numbers.reshape(tensor.shape).tolist()
+
+
+def _rounded(numbers: np.ndarray, digits: int) -> np.ndarray:
+    """The doubles nearest to `numbers` at so many significant digits."""
+    numbers = numbers.astype(float)
+    usual = (abs(numbers) > 1e-13) & (abs(numbers) < 1e5)  # Where the scale is exact.
+    scales = 10 ** (digits - 1 - np.floor(np.log10(np.where(usual, abs(numbers), 1))))
+    rounded = np.round(numbers * scales) / scales
+    rounded[~usual] = [float(f"{number:.{digits}g}") for number in numbers[~usual].tolist()]
+    return rounded
 
 
 def _tokens(dtype: np.dtype) -> set[type]:

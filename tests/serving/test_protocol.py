@@ -87,7 +87,9 @@ def test_nothing_is_coerced(model, body):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(width=32, allow_nan=False), max_size=8))
 def test_floats_survive_their_short_form(values):
-    assert np.array(to_json(np.array(values, np.float32), "y"), np.float32).tolist() == values
+    written = json.loads(protocol.encode({"y": to_json(np.array(values, np.float32), "y")}))["y"]
+    assert np.array(written, np.float32).tolist() == values
+    assert all(number == float(f"{number:.9g}") for number in written)
 
 
 VALUES = st.recursive(
