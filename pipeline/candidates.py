@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pipeline.config import resolve
+from pipeline.config import Config, resolve
 from trainer.models.table import MODELS, Values
 from transforms.errors import UserError
 from transforms.settings import Positive, Share, about
@@ -49,42 +49,40 @@ class Candidate:
 
 def list_candidates(given: Values, settings: CompareSettings) -> list[Candidate]:
     """In the order of training. Each has the settings that `pipeline.run` would be given for it."""
-    has_recipe = given.get("recipe", "default") != "default"
+    recipe = given.get("recipe", "default")
     models = dict.fromkeys(
-        settings.models or [name for name in MODELS if MODELS[name].paper or not has_recipe]
+        settings.models or [name for name in MODELS if MODELS[name].paper or recipe == "default"]
     )
     optional = {name for entry in MODELS.values() for name in entry.reads}
-    if unused := [
-        name for name in given if name in optional and not any(name in MODELS[m].reads for m in models)
-    ]:
-        raise UserError(f"None of the models uses --{unused[0]}.")
+    for name in given.keys() & optional - {name for model in models for name in MODELS[model].reads}:
+        raise UserError(f"None of the models uses --{name}.")
+    if recipe != "default":  # These differ from paper to paper, and would give the models different splits.
+        given = {"paper_fields": True, "validation_fraction": Config.validation_fraction} | given
     candidates = []
     for model in models:
-        own = {
-            name: value
-            for name, value in given.items()
-            if name not in optional or name in MODELS[model].reads
-        }
-        own["model"] = model
-        plain = {name: value for name, value in own.items() if name != "thesaurus"}
-        base = resolve(plain if "thesaurus" in settings.vary else own)
-        others = tuple(name for name in base.augment if name not in ("thesaurus", "none"))
-        variants = {}
-        if "thesaurus" in settings.vary:
-            variants["thesaurus"], own = (
-                own | {"augment": (*others, "thesaurus")},
-                plain | {"augment": others},
-            )
-        if "case" in settings.vary:
-            variants["case_folded" if base.keeps_case else "case_kept"] = own | {
-                "case_sensitive": not base.keeps_case
-            }
-        candidates += [
-            Candidate(model, own),
-            *(Candidate(model, each, name) for name, each in variants.items()),
-        ]
-        for share in sorted(set(settings.train_fractions) - {1}):
-            # A last fit would add the validation rows, which may outnumber these.
-            fewer = {"train_fraction": share * base.train_fraction, "refit": False}
-            candidates.append(Candidate(model, own | fewer, train_fraction=share))
+        unread = optional - set(MODELS[model].reads)
+        own = {name: value for name, value in given.items() if name not in unread} | {"model": model}
+        candidates += _variations(own, settings)
+    return candidates
+
+
+def _variations(given: Values, settings: CompareSettings) -> list[Candidate]:
+    """One model as it is, then with one thing changed at a time."""
+    plain, variants = given, {}
+    if "thesaurus" in settings.vary:
+        plain = {name: value for name, value in given.items() if name != "thesaurus"}
+        others = tuple(name for name in resolve(plain).augment if name not in ("thesaurus", "none"))
+        plain |= {"augment": others} if "augment" in given else {}
+        variants["thesaurus"] = given | {"augment": (*others, "thesaurus")}
+    base = resolve(plain)
+    if "case" in settings.vary:
+        flipped = plain | {"case_sensitive": not base.keeps_case}
+        if resolve(flipped).keeps_case == base.keeps_case:
+            raise UserError("--vary=case cannot fold case, since the alphabet that you gave has capitals.")
+        variants["case_folded" if base.keeps_case else "case_kept"] = flipped
+    candidates = [Candidate(base.model, values, name) for name, values in ({"": plain} | variants).items()]
+    for share in sorted(set(settings.train_fractions) - {1}):
+        # A last fit would add the validation rows, which may outnumber these.
+        fewer = {"train_fraction": share * base.train_fraction, "refit": False}
+        candidates.append(Candidate(base.model, plain | fewer, train_fraction=share))
     return candidates

@@ -9,7 +9,9 @@ from transforms.errors import UserError
 from transforms.runtime import load_beam
 from transforms.settings import declarations, unknown_setting
 
-_OTHER_FLAGS = ("config", *declarations(CompareSettings), *declarations(TuneSettings))
+_COMMANDS = dict.fromkeys(declarations(CompareSettings), "compare") | dict.fromkeys(
+    declarations(TuneSettings), "tune"
+)
 _MOST_ROWS_READ_FOR_ONE_KEPT = 200  # By balanced sampling.
 
 
@@ -22,7 +24,9 @@ def check_beam_options(config: Config) -> None:
             name = unknown[0].split("=")[0]
             if not name.startswith("--"):
                 raise UserError(f"Cannot place {name!r}. Flags look like --input=train.csv; see --help.")
-            raise UserError(unknown_setting(name[2:], [*declarations(Config), *_OTHER_FLAGS]))
+            if name[2:] in _COMMANDS:
+                raise UserError(f"{name} is a flag of python -m pipeline.{_COMMANDS[name[2:]]}.")
+            raise UserError(unknown_setting(name[2:], [*declarations(Config), "config", *_COMMANDS]))
 
 
 def check_against_data(config: Config, found: Summary) -> None:

@@ -3,30 +3,23 @@
 import gc
 import math
 import os
-import time
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipeline import machines, summary
+from pipeline.budget import Budget, TooSlow
 from pipeline.candidates import DEFAULT_BUDGET, Candidate, CompareSettings, list_candidates
 from pipeline.config import gather_family, resolve
-from pipeline.folder import Places, claim, fingerprint
-from pipeline.preparation import (
-    fingerprint_inputs,
-    fingerprint_side_inputs,
-    forget_results,
-    open_family,
-    prepare,
-    write_config,
-)
+from pipeline.folder import Places, claim
+from pipeline.preparation import Inputs, Prepared, forget_results, open_family, prepare, write_config
 from pipeline.standings import Comparison, Standing, mcnemar
 from pipeline.terminal import advice_if_interrupted, printer
 from transforms.errors import UserError
-from transforms.files import read_json, write_json
+from transforms.files import write_json
 from transforms.progress import Say
 
 if TYPE_CHECKING:
@@ -41,21 +34,18 @@ def compare_models(config: str | os.PathLike[str] | None = None, **settings: Any
     """
     machines.refuse("A comparison")
     given, own = gather_family(config, settings, CompareSettings, "compare", refused=("model",))
-    candidates = list_candidates(given, own)
-    first, places = resolve(candidates[0].given), Places(Path(given["output_dir"]))
-    say, contents = printer(first.quiet), fingerprint_inputs(first)
-    for candidate in candidates:
-        fingerprint_side_inputs(resolve(candidate.given))
+    candidates, places = list_candidates(given, own), Places(Path(given["output_dir"]))
+    configs = [resolve(candidate.given) for candidate in candidates]
+    if configs[0].stop_after not in (None, "evaluate"):
+        raise UserError("A comparison scores every model, so --stop_after can only be evaluate.")
+    say, files = printer(configs[0].quiet), Inputs(*configs)
     with advice_if_interrupted(places.run), claim(places.run, "comparison"):
         forget_results(places.run)
-        data = open_family(
-            candidates[0].given, places.child(f"candidates/{candidates[0].name}"), contents, say
-        )
-        if not data.rows["test"]:
+        first = places.child(f"candidates/{candidates[0].name}")
+        if not open_family(candidates[0].given, first, files, say).rows["test"]:
             raise UserError("A comparison needs test rows. Raise --test_fraction, or give --test_input.")
-        contest = _Contest(
-            places, contents, own.time_budget or (math.inf if own.models else DEFAULT_BUDGET), say
-        )
+        budget = Budget(own.time_budget or (math.inf if own.models else DEFAULT_BUDGET))
+        contest = _Contest(places, files, budget, say)
         for candidate in candidates:
             contest.enter(candidate, stop_at_first_misfit=not own.models)
         comparison = contest.conclude()
@@ -64,36 +54,23 @@ def compare_models(config: str | os.PathLike[str] | None = None, **settings: Any
     return comparison
 
 
-class _TooSlow(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class _Cost:
-    """A candidate's cost.json, by which a second run spends the budget as the first did."""
-
-    inputs: str
-    seconds: float = 0.0  # Spent so far.
-    seconds_left: float = 0.0  # As forecast when it was set aside.
-
-
 class _Contest:
-    def __init__(self, places: Places, contents: Any, budget: float, say: Say) -> None:
-        self.places, self.contents, self.remaining, self.say = places, contents, budget, say
-        self.finished: list[tuple[Standing, Any]] = []  # Each with what it was prepared from.
+    def __init__(self, places: Places, files: Inputs, budget: Budget, say: Say) -> None:
+        self.places, self.files, self.budget, self.say = places, files, budget, say
+        self.finished: list[tuple[Standing, Prepared]] = []
         self.failed: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
 
     def enter(self, candidate: Candidate, *, stop_at_first_misfit: bool) -> None:
         name, places = candidate.name, self.places.child(f"candidates/{candidate.name}")
-        if self.finished and (self.remaining <= 0 or (self.left_out and stop_at_first_misfit)):
+        if self.finished and (self.budget.remaining <= 0 or (self.left_out and stop_at_first_misfit)):
             self.left_out[name] = "not tried within --time_budget"
             return
         try:
             with claim(places.run):
                 self._train(candidate, places)
             (places.run / "error.txt").unlink(missing_ok=True)
-        except _TooSlow as forecast:
+        except TooSlow as forecast:
             self.left_out[name] = f"needs about {summary.duration(forecast.args[0])} more than was left"
         except Exception as error:  # Whatever befalls one model, the others may still train.
             lines = str(error).strip().splitlines() or [""]
@@ -109,33 +86,11 @@ class _Contest:
         from pipeline.stages import Stages
         from trainer.fit import Watcher
 
-        started, silent, record = time.perf_counter(), printer(quiet=True), places.run / "cost.json"
-        given = candidate.given | {"output_dir": str(places.run)}
-        prepared = prepare(given, places, self.contents, silent)
-        inputs = fingerprint((prepared.learnt_from, prepared.side_inputs, prepared.config.model_values()))
-        cost = read_json(record, _Cost) if record.exists() else _Cost("")
-        cost = cost if cost.inputs == inputs else _Cost(inputs)
-        earlier = cost.seconds
-
-        def check(seconds_left: float) -> None:
-            nonlocal cost
-            cost = replace(cost, seconds_left=seconds_left)
-            excess = earlier + time.perf_counter() - started + seconds_left - self.remaining
-            if excess > 0 and self.finished:  # The first model is trained whatever it takes.
-                raise _TooSlow(excess)
-
-        stages = Stages(prepared, silent, Watcher(on_forecast=check))
-        try:
-            if cost.seconds_left:
-                check(cost.seconds_left)
-            metrics = stages.metrics
-            cost = replace(cost, seconds_left=0)
-            write_json(places.run / "metrics.json", metrics)
-        finally:
-            if "train" not in vars(stages) or not stages.train.skipped:
-                cost = replace(cost, seconds=earlier + time.perf_counter() - started)
-            write_json(record, cost)
-            self.remaining -= cost.seconds
+        silent = printer(quiet=True)
+        prepared = prepare(candidate.given | {"output_dir": str(places.run)}, places, self.files, silent)
+        stages = Stages(prepared, silent, Watcher(on_forecast=self.budget.check))
+        with self.budget.charging(places.run / "cost.json", prepared.request) as cost:
+            write_json(places.run / "metrics.json", metrics := stages.metrics)
         standing = _standing(candidate, stages)
         self.finished.append((standing, prepared))
         score = f"validation {metrics['metric']} {standing.validation_score:.1%}"
@@ -164,12 +119,15 @@ class _Contest:
             ],
             failed=self.failed,
             left_out=self.left_out,
-            version=None if winner.config.stop_after else winner.publish(metrics, into=folder),
         )
         write_config(replace(winner.config, output_dir=str(folder / "winner")), folder / "config.toml")
-        write_json(folder / "comparison.json", comparison)
-        write_json(folder / "metrics.json", metrics)
-        write_comparison_report(folder / "report.html", comparison, **winner.report_parts(metrics))
+        try:
+            if not winner.config.stop_after:
+                comparison = replace(comparison, version=winner.publish(metrics, into=folder))
+        finally:  # The standings hold even if the export fails.
+            write_json(folder / "comparison.json", comparison)
+            write_json(folder / "metrics.json", metrics)
+            write_comparison_report(folder / "report.html", comparison, **winner.report_parts(metrics))
         self.places.drop_unused()
         return comparison
 

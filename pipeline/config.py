@@ -1,5 +1,6 @@
 """The one config behind flags, TOML files and Python keywords."""
 
+import glob
 import os
 import re
 import tomllib
@@ -108,7 +109,9 @@ class Config(
         for name in values.keys() & PATHS:
             is_hub_name = name == "pretrained" and not Path(values[name]).exists()
             if not (is_hub_name or "://" in values[name] or values[name] == _IN_MEMORY):
-                values[name] = os.path.abspath(values[name])
+                is_pattern = glob.has_magic(values[name]) and not Path(values[name]).exists()
+                here = glob.escape(os.getcwd()) if is_pattern else os.getcwd()
+                values[name] = os.path.normpath(os.path.join(here, values[name]))
         return msgspec.toml.encode(values)
 
 

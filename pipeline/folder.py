@@ -55,7 +55,7 @@ class Places:
 
     def drop_unused(self) -> None:
         """Shared stages that no child asked for are of older data, settings or code."""
-        for path in set(self.run.glob("shared/*")) - self.used:
+        for path in set(self.run.glob("shared/*/")) - self.used:
             remove_stage(path)
 
 

@@ -3,15 +3,17 @@
 import hashlib
 import itertools
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
 import xxhash
 
 from pipeline import checks, policy
 from pipeline.config import SOURCES, Config, resolve
-from pipeline.folder import Places, Stage, claim, run_stage
+from pipeline.folder import Places, Stage, claim, fingerprint, run_stage
 from trainer.models.table import Values
 from transforms import audit, sources, thesaurus, vectors
 from transforms.data_settings import DataSettings
@@ -46,45 +48,65 @@ class Prepared:
         """Names the training and validation rows: a change to the test rows alone trains nothing again."""
         return read_json(self.data.folder / _LEARNT_FROM)
 
+    @property
+    def request(self) -> str:
+        """Names all that the model depends on."""
+        return fingerprint((self.learnt_from, self.side_inputs, self.config.model_values()))
+
     def audit(self) -> audit.Audit:
         config = self.config
-        reads = {
+        reads: dict[str, Any] = {
             "length": config.length,
             "alphabet": config.fixed_alphabet,
             "case_sensitive": config.keeps_case,
         }
 
         def work(folder: Path, say: Say) -> None:
-            write_json(folder / "audit.json", audit.audit(self.dataset, **reads))  # type: ignore[arg-type]
+            write_json(folder / "audit.json", audit.audit(self.dataset, **reads))
 
         inputs = self.data.fingerprint, reads
         stage = run_stage(self.places.shared("audit", inputs), inputs, work, print)
         return read_json(stage.folder / "audit.json", audit.Audit)
 
 
-def fingerprint_inputs(config: Config) -> list[str | None]:
-    """Of their contents. This reads every byte, so a command does it once."""
-    checks.check_beam_options(config)
-    given = (getattr(config, name) for name in SOURCES)
-    return [None if source is None else sources.fingerprint(source) for source in given]
+class Inputs:
+    """Fingerprints of the files' contents. They take a read of every byte, so a command makes them once."""
+
+    def __init__(self, *configs: Config) -> None:
+        """The configs share their labelled inputs. A file that any of them lacks is reported now."""
+        checks.check_beam_options(configs[0])
+        given = (getattr(configs[0], name) for name in SOURCES)
+        self.contents = [None if source is None else sources.fingerprint(source) for source in given]
+        self._side_inputs: dict[tuple[Any, str | None], list[str]] = {}
+        for config in configs:
+            self.side_inputs(config)
+
+    def side_inputs(self, config: Config) -> list[str]:
+        """Of the vectors and the thesaurus."""
+        found = self._once(vectors.locate, config.pretrained) if config.pretrained else []
+        return found + (
+            self._once(_locate_thesaurus, config.thesaurus) if "thesaurus" in config.augment else []
+        )
+
+    def _once(self, locate: Callable[[Any], list[Path]], name: str | None) -> list[str]:
+        if (locate, name) not in self._side_inputs:
+            self._side_inputs[locate, name] = list(map(_hash_file, locate(name)))
+        return self._side_inputs[locate, name]
 
 
-def fingerprint_side_inputs(config: Config) -> list[str]:
-    files = vectors.locate(config.pretrained) if config.pretrained else []
-    if "thesaurus" in config.augment:
-        files.append(thesaurus.locate(config.thesaurus))
-    fingerprints = []
-    for path in files:
-        with path.open("rb") as file:
-            fingerprints.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return fingerprints
+def _locate_thesaurus(name: str | None) -> list[Path]:
+    return [thesaurus.locate(name)]
 
 
-def prepare(given: Values, places: Places, contents: list[str | None], say: Say) -> Prepared:
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def prepare(given: Values, places: Places, files: Inputs, say: Say) -> Prepared:
     """Ingests, fits the settings to the data and writes config.toml."""
-    first = resolve(given)
-    side_inputs, settings = fingerprint_side_inputs(first), subset(DataSettings, first)
-    inputs = contents, replace(settings, input=None, validation_input=None, test_input=None)
+    settings = subset(DataSettings, resolve(given))
+    inputs = files.contents, replace(settings, input=None, validation_input=None, test_input=None)
 
     def work(folder: Path, say: Say) -> None:
         ingest(settings, folder, say=say)
@@ -100,13 +122,13 @@ def prepare(given: Values, places: Places, contents: list[str | None], say: Say)
     if not (data.skipped and written.exists() and written.read_bytes() == config.to_toml()):
         forget_results(places.run)
     write_config(config, written)
-    return Prepared(config, places, data, contents, side_inputs, reasons)
+    return Prepared(config, places, data, files.contents, files.side_inputs(config), reasons)
 
 
-def open_family(given: Values, first: Places, contents: list[str | None], say: Say) -> Summary:
+def open_family(given: Values, first: Places, files: Inputs, say: Say) -> Summary:
     """Says once what all the runs of a comparison or a search would say of the data, and loads TensorFlow."""
     with claim(first.run):
-        prepared = prepare(given | {"output_dir": str(first.run)}, first, contents, say)
+        prepared = prepare(given | {"output_dir": str(first.run)}, first, files, say)
         for line in audit.describe(prepared.audit()):
             say(line)
     if not prepared.dataset.summary.rows["validation"]:

@@ -4,6 +4,7 @@ The study lives in memory. A second run replays it: the same seed draws the same
 scores are a stage on disk. So a search resumes for free, and never builds on scores of other data.
 """
 
+import contextlib
 import gc
 import itertools
 import math
@@ -19,16 +20,10 @@ from typing import Any
 from pipeline import machines, search_spaces
 from pipeline.config import Config, gather_family, resolve
 from pipeline.folder import Places, claim, run_stage
-from pipeline.preparation import (
-    Prepared,
-    fingerprint_inputs,
-    fingerprint_side_inputs,
-    open_family,
-    prepare,
-    write_config,
-)
+from pipeline.preparation import Inputs, Prepared, open_family, prepare, write_config
 from pipeline.search_spaces import TuneSettings
 from pipeline.terminal import advice_if_interrupted, printer
+from trainer.history import History
 from trainer.models.table import Values
 from transforms.errors import Diverged, UserError, import_extra
 from transforms.files import read_json, write_json
@@ -64,18 +59,15 @@ def tune_model(config: str | os.PathLike[str] | None = None, **settings: Any) ->
     machines.refuse("A search")
     given, own = gather_family(config, settings, TuneSettings, "tune", refused=("stop_after",))
     first, places = resolve(given), Places(Path(given["output_dir"]))
-    optuna, say, contents = (
-        import_extra("optuna", extra="tune"),
-        printer(first.quiet),
-        fingerprint_inputs(first),
-    )
-    fingerprint_side_inputs(first)
+    if given.keys() >= set(search_spaces.SEARCHED):
+        raise UserError("A setting that you give is not searched, and the config gives them all.")
+    optuna, say, files = import_extra("optuna", extra="tune"), printer(first.quiet), Inputs(first)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with advice_if_interrupted(places.run), claim(places.run, "search"):
         for name in ("best.toml", "search.json"):
             (places.run / name).unlink(missing_ok=True)
-        open_family(given, places.child("trials/0"), contents, say)
-        searcher = _Searcher(optuna, given, own, places, contents, say)
+        open_family(given, places.child("trials/0"), files, say)
+        searcher = _Searcher(optuna, given, own, places, files, say)
         searcher.run()
         trials = sorted(searcher.trials, key=lambda trial: -trial.score)
         if not trials[0].scores:
@@ -84,10 +76,7 @@ def tune_model(config: str | os.PathLike[str] | None = None, **settings: Any) ->
         best = replace(searcher.configs[trials[0].number], output_dir=str(places.run / "best"))
         write_config(best, Path(search.config))
         write_json(places.run / "search.json", search)
-        for folder in [*places.run.glob("trials/*"), *places.run.glob("tensorboard/*")]:
-            if folder.name.isdecimal() and int(folder.name) >= len(trials):  # Of an earlier, longer search.
-                shutil.rmtree(folder)
-        places.drop_unused()
+        searcher.drop_stale()
     say("")
     say(f"Best of {len(trials)}: {_describe(trials[0])}. The defaults: {_result(searcher.trials[0])}.")
     say("The best of many flatters itself. To train it, score it on the test rows and export it:")
@@ -98,12 +87,15 @@ def tune_model(config: str | os.PathLike[str] | None = None, **settings: Any) ->
 
 class _Searcher:
     def __init__(
-        self, optuna: Any, given: Values, settings: TuneSettings, places: Places, contents: Any, say: Say
+        self, optuna: Any, given: Values, settings: TuneSettings, places: Places, files: Inputs, say: Say
     ) -> None:
         self.optuna, self.given, self.settings = optuna, given, settings
-        self.places, self.contents, self.say = places, contents, say
+        self.places, self.files, self.say = places, files, say
         self.trials: list[Trial] = []
         self.configs: list[Config] = []
+        self.is_afresh = (
+            False  # Whether the data, the settings or the code have changed since the last search.
+        )
         # Only the slowest quarter goes: a trial with more epochs or more dropout starts slowly.
         pruner = optuna.pruners.PercentilePruner(75, n_startup_trials=5)
         self.study = optuna.create_study(
@@ -118,6 +110,13 @@ class _Searcher:
             if (remaining := remaining - self._run_trial(handle, values)) <= 0:
                 break
             gc.collect()  # Graphs and weights are held in cycles.
+
+    def drop_stale(self) -> None:
+        if self.is_afresh:
+            for folder in [*self.places.run.glob("trials/*/"), *self.places.run.glob("tensorboard/*/")]:
+                if (number := folder.name.partition("-")[0]).isdecimal() and int(number) >= len(self.trials):
+                    shutil.rmtree(folder)
+            self.places.drop_unused()
 
     def _proposals(self) -> Iterator[tuple[Any, Values]]:
         yield self.study.ask(), {}
@@ -139,17 +138,17 @@ class _Searcher:
         places = self.places.child(f"trials/{handle.number}")
         with claim(places.run):
             given = self.given | values | {"output_dir": str(places.run)}
-            prepared = prepare(given, places, self.contents, printer(quiet=True))
+            prepared = prepare(given, places, self.files, printer(quiet=True))
 
             def work(folder: Path, say: Say) -> None:
                 write_json(folder / "trial.json", self._train(handle, values, prepared))
 
             # Whether it is pruned depends on the trials before it.
-            inputs = prepared.learnt_from, prepared.side_inputs, prepared.config.model_values()
             rules = self.settings.seeds, self.settings.prune, [trial.curve for trial in self.trials]
-            stage = run_stage(places.run / "scores", (inputs, rules), work, self.say)
-            shutil.rmtree(places.run / "model", ignore_errors=True)
-            shutil.rmtree(places.run / "checkpoints", ignore_errors=True)
+            stage = run_stage(places.run / "scores", (prepared.request, rules), work, self.say)
+            for name in ("model", "checkpoints", "seeds"):
+                shutil.rmtree(places.run / name, ignore_errors=True)
+        self.is_afresh |= handle.number == 0 and not stage.skipped
         trial = replace(read_json(stage.folder / "trial.json", Trial), settings=values)
         self._report(handle, trial.curve)
         if trial.scores:
@@ -168,32 +167,33 @@ class _Searcher:
 
         config, curve, scores = prepared.config, list[float](), list[float]()
 
-        def on_epoch(history: Any) -> None:
-            curve[:] = [epoch["validation"][history.metric] for epoch in history.epochs]
+        def on_epoch(history: History) -> None:
+            curve[:] = history.curve
             self._report(handle, curve)
             if len(curve) < config.epochs and handle.should_prune():
                 raise self.optuna.TrialPruned
 
-        try:
-            # The data stage stands, so other seeds keep the splits. A last fit would not change the score.
-            for seed in range(config.seed, config.seed + self.settings.seeds):
-                reseeded = replace(prepared, config=replace(config, seed=seed % 2**31, refit=False))
-                stages = Stages(
-                    reseeded, printer(quiet=True), Watcher() if scores else Watcher(on_epoch=on_epoch)
-                )
-                history = stages.history
-                if not scores:
-                    curve[:] = [epoch["validation"][history.metric] for epoch in history.epochs]
-                scores.append(history.validation[history.metric])
-        except (self.optuna.TrialPruned, Diverged):
-            scores = []
-        trial = Trial(number=handle.number, settings=values, scores=scores, curve=curve)
-        with Board(stages.board_folder) as board:
-            shown = search_spaces.SEARCHED
-            board.trial(str(trial.number), {name: _spelt(getattr(config, name)) for name in shown})
-            board.scalars(
-                "trial", {"score": trial.score if scores else max(curve, default=0), "pruned": not scores}, 0
+        def stages(offset: int) -> Stages:
+            """The data stage stands, so every seed has the same splits. A last fit changes no score."""
+            seeded, places = (
+                replace(config, seed=(config.seed + offset) % 2**31, refit=False),
+                prepared.places,
             )
+            if offset:
+                places = replace(places, run=places.run / "seeds" / f"{handle.number}-seed-{seeded.seed}")
+                places.run.mkdir(parents=True, exist_ok=True)
+            watcher = Watcher() if offset else Watcher(on_epoch=on_epoch)
+            return Stages(replace(prepared, config=seeded, places=places), printer(quiet=True), watcher)
+
+        with contextlib.suppress(self.optuna.TrialPruned, Diverged):
+            histories = [stages(offset).history for offset in range(self.settings.seeds)]
+            curve, scores = histories[0].curve, [each.validation[each.metric] for each in histories]
+        trial = Trial(number=handle.number, settings=values, scores=scores, curve=curve)
+        with Board(stages(0).board_folder) as board:
+            shown = {name: _spelt(getattr(config, name)) for name in search_spaces.SEARCHED}
+            board.trial(str(trial.number), shown)
+            result = {"score": trial.score if scores else max(curve, default=0), "pruned": not scores}
+            board.scalars("trial", result, 0)
         return trial
 
     @staticmethod

@@ -20,10 +20,15 @@ class Standing:
     error_interval: tuple[float, float]  # 95%
     p_value: float | None = None  # Of McNemar's test against the winner; None for the winner.
     macro_f1: float
-    typo_error: float | None  # With one letter in ten misspelt.
+    typo_error: float  # With one letter in ten misspelt.
     training_seconds: float
     texts_per_second: float  # In prediction, from raw text.
     megabytes: float
+
+    @property
+    def differs(self) -> bool:
+        """Whether its gap to the winner is more than chance."""
+        return self.p_value is not None and self.p_value < 0.05
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,9 @@ def _cells(standing: Standing) -> list[str]:
         standing.name,
         f"{standing.validation_score:.1%}",
         f"{standing.error:.1%} ({100 * low:.1f}-{100 * high:.1f})",
-        "" if p_value is None else ("<0.001" if p_value < 0.001 else f"{p_value:.3f}") + " *"[p_value < 0.05],
+        ""
+        if p_value is None
+        else ("<0.001" if p_value < 0.001 else f"{p_value:.3f}") + " *"[standing.differs],
         f"{standing.macro_f1:.1%}",
         f"{standing.typo_error:.1%}",
         duration(standing.training_seconds),

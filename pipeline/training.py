@@ -9,13 +9,7 @@ from typing import Any
 from pipeline import machines, summary
 from pipeline.config import Config, gather, resolve
 from pipeline.folder import Places, claim
-from pipeline.preparation import (
-    fingerprint_inputs,
-    fingerprint_side_inputs,
-    forget_results,
-    prepare,
-    write_config,
-)
+from pipeline.preparation import Inputs, forget_results, prepare, write_config
 from pipeline.terminal import advice_if_interrupted, printer
 from trainer.models.table import Values
 from transforms import audit
@@ -51,21 +45,20 @@ def train(
         if not is_chief:
             machines.assist(first, say)
             return Run(folder, first)
-        contents = fingerprint_inputs(first)
-        fingerprint_side_inputs(first)  # A missing one is reported before any folder is made.
+        files = Inputs(first)
         with claim(folder):
             stages = _cross_validate if first.folds and first.fold is None else _run
-            run = stages(given, folder, contents, say, on_epoch)
+            run = stages(given, folder, files, say, on_epoch)
     for line in summary.closing_lines(run.metrics, folder, run.version):
         say(line)
     return run
 
 
 def _run(
-    given: Values, folder: Path, contents: Any, say: Say, on_epoch: OnEpoch | None, test: Any = None
+    given: Values, folder: Path, files: Inputs, say: Say, on_epoch: OnEpoch | None, test: Any = None
 ) -> Run:
     """`test` stands in for the test scores of a model that had no test split."""
-    prepared = prepare(given, Places(folder), contents, say)
+    prepared = prepare(given, Places(folder), files, say)
     config = prepared.config
     if config.stop_after == "ingest":
         return Run(folder, config)
@@ -93,7 +86,7 @@ def _run(
     return Run(folder, config, metrics, version)
 
 
-def _cross_validate(given: Values, folder: Path, contents: Any, say: Say, on_epoch: OnEpoch | None) -> Run:
+def _cross_validate(given: Values, folder: Path, files: Inputs, say: Say, on_epoch: OnEpoch | None) -> Run:
     """Scores a model for each fold, then trains the one to publish with no rows kept for testing."""
     config, runs = resolve(given), []
     forget_results(folder)
@@ -101,9 +94,7 @@ def _cross_validate(given: Values, folder: Path, contents: Any, say: Say, on_epo
         fold_folder = folder / "folds" / str(fold)
         with claim(fold_folder):
             values = given | {"fold": fold, "stop_after": config.stop_after or "evaluate"}
-            runs.append(
-                _run(values, fold_folder, contents, say if fold == 0 else printer(quiet=True), on_epoch)
-            )
+            runs.append(_run(values, fold_folder, files, say if fold == 0 else printer(quiet=True), on_epoch))
         if (metrics := runs[-1].metrics) is None:
             return runs[-1]
         say(f"Fold {fold + 1}/{config.folds}: accuracy {metrics['test']['accuracy']:.1%}")
@@ -112,7 +103,7 @@ def _cross_validate(given: Values, folder: Path, contents: Any, say: Say, on_epo
         run = replace(runs[0], folder=folder, metrics=(metrics or {}) | {"test": test})
         write_json(folder / "metrics.json", run.metrics)
     else:
-        run = _run(given | {"folds": None, "test_fraction": 0.0}, folder, contents, say, on_epoch, test)
+        run = _run(given | {"folds": None, "test_fraction": 0.0}, folder, files, say, on_epoch, test)
     run = replace(run, config=replace(run.config, folds=config.folds, fold=None))
     write_config(run.config, folder / "config.toml")
     return run

@@ -7,13 +7,13 @@ import numpy as np
 import regex
 
 from serving.saved_model import Tensors
+from transforms.encoding_settings import UNSPACED
 
 # Together they bound the cost of one explanation.
 MAX_CHARACTERS = 4000
 MAX_SPANS = 128
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
-_LETTERS = rf"[\w--{_UNSPACED}]+"
+_LETTERS = rf"[\w--[{UNSPACED}]]+"
 _WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|(?=\S)\X", regex.VERSION1)
 _CHARACTER = regex.compile(r"(?=\S)\X")
 

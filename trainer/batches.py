@@ -1,6 +1,5 @@
 """Records to batches of a network's inputs and multi-hot labels, through tf.data."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from trainer.model import Model
 from trainer.models.base import Inputs
 from trainer.settings import TrainingSettings
 from transforms import records
+from transforms.runtime import cores
 
 # Ingest has already shuffled rows across shards. Long documents come in small batches, which bounds memory.
 _SHUFFLE_ROWS, _SHUFFLE_BATCHES = 16_384, 256
@@ -72,7 +72,7 @@ def _parsed(model: Model, batches: tf.data.Dataset) -> tf.data.Dataset:
     # The tuner's thread can outlive an endless stream, and then keeps Python from exiting.
     options = tf.data.Options()
     options.autotune.enabled = False
-    return batches.map(parse, num_parallel_calls=os.cpu_count()).prefetch(4).with_options(options)
+    return batches.map(parse, num_parallel_calls=cores()).prefetch(4).with_options(options)
 
 
 def _balanced(rows: tf.data.Dataset, class_rows: Sequence[int], seed: int) -> tf.data.Dataset:

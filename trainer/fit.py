@@ -113,6 +113,10 @@ class Fit:
             yield
             self._stopping = any(self.job.cluster.total(self._interrupted))
             self._pause_if_asked()
+        except Exception:
+            if self._interrupted:  # A caller that goes on after an error must still hear of it.
+                raise KeyboardInterrupt from None
+            raise
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)

@@ -15,3 +15,8 @@ class History:
     seconds: float = 0.0  # In training steps alone.
     mixed_precision: bool = False
     refitted: bool = False
+
+    @property
+    def curve(self) -> list[float]:
+        """The validation score of each epoch."""
+        return [epoch["validation"][self.metric] for epoch in self.epochs]

@@ -1,6 +1,7 @@
 """Training: a fit with early stopping, and perhaps a last fit on more rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ def train(job: Job, state: State | None = None) -> State:
         # The kept outputs stay those of the first fit: these weights have no unseen rows to calibrate on.
         if not state.position.is_last_fit:
             state.position = Position(is_last_fit=True)
+            if job.cluster.is_chief:  # Setting the last fit up can take long, and cannot save.
+                job.checkpoints.save(state)
         fit = Fit(job, state)
         with fit.running():
             while state.position.epoch < state.kept_epoch and not fit.finished:
@@ -45,7 +48,11 @@ def train(job: Job, state: State | None = None) -> State:
 def finish_early(job: Job, state: State) -> State:
     """Trains no further. The checkpoint's own weights are judged as if an epoch had ended there."""
     if not state.position.is_last_fit:
-        fit = Fit(job, state)
+        if (
+            kept := state.history.validation
+        ):  # The rank to beat is the kept weights', whatever --keep_best says.
+            state.best_rank = kept[job.metric], -kept["loss"]
+        fit = Fit(replace(job, training=replace(job.training, keep_best=True)), state)
         with fit.running():
             if state.position.epoch_loss:
                 _judge(fit, fit.end_epoch(), _validator(fit.model, job.records, 4 * job.training.batch_size))

@@ -20,6 +20,7 @@ from transforms.encodings.base import FITTED_FILE, Counts, FitContext, Limit, lo
 from transforms.errors import UserError
 from transforms.progress import Say, watching
 from transforms.records import Records
+from transforms.runtime import cores
 from transforms.workspace import Workspace, open_workspace
 
 _MOST_SHARDS_AT_ONCE = 8  # In one process.
@@ -44,7 +45,7 @@ class Task:
         """Has the runner make a file of each name from its item, and returns the files' paths."""
         work = [(item, space.path(name)) for name, item in items.items()]
         # The local runner takes one element at a time, so there an element has work for several cores.
-        size = min(workers.cores(), _MOST_SHARDS_AT_ONCE) if runners.is_local(self.runner) else 1
+        size = min(cores(), _MOST_SHARDS_AT_ONCE) if runners.is_local(self.runner) else 1
         elements = [work[start : start + size] for start in range(0, len(work), size)]
         count_done = functools.partial(space.count, Path(next(iter(items))).suffix)
         with watching(title, count_done, total=len(work), shown=self.progress_bars), workers.supervising():

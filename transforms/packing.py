@@ -40,5 +40,5 @@ def _round_up(count: tf.Tensor, multiple: int | tf.Tensor) -> tf.Tensor:
 def bucket(count: tf.Tensor) -> tf.Tensor:
     """Rounds up to one of few sizes: GPUs, oneDNN and XLA prepare anew for each shape."""
     powers = tf.constant([2**exponent for exponent in range(26)])
-    step = tf.reduce_max(tf.where(powers <= count // _SIZES_PER_DOUBLING, powers, 1))
+    step = tf.reduce_max(tf.where(powers <= count[..., None] // _SIZES_PER_DOUBLING, powers, 1), axis=-1)
     return _round_up(tf.maximum(count, 1), step)

@@ -12,6 +12,11 @@ from collections.abc import Iterator
 from typing import Any
 
 
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.cache
 def load_tensorflow() -> Any:
     """Imports TensorFlow, and the TF-Text ops that exports use."""

@@ -19,7 +19,7 @@ from transforms.augmentation import Augmenter
 from transforms.batching import batch_slices
 from transforms.encoding_settings import AugmentationSettings, EncodingSettings
 from transforms.encodings.base import Counts, Limit, load_encoding
-from transforms.workers import cores
+from transforms.runtime import cores
 from transforms.workspace import read_bytes, reading, writing
 
 _CHUNK_SCALE = 2  # Small enough for the cache, and to share a shard between cores.

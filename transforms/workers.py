@@ -6,7 +6,6 @@ Dask's scheduler imports this module too, so it loads no TensorFlow until there 
 import contextlib
 import functools
 import logging
-import os
 import pickle
 import re
 import threading
@@ -26,11 +25,6 @@ Job = Callable[[], Function]  # Does the set-up.
 # Runners wrap, rename and retype exceptions, but all of them keep the text.
 _MARKED = re.compile(r"<charwise (UserError|OSError)>(.*?)</charwise>")
 _preparing = threading.Lock()
-
-
-def cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Work(beam.DoFn):

@@ -4,17 +4,10 @@ from collections import defaultdict
 
 from pipeline.standings import Comparison, Standing
 
-SIGNIFICANCE = 0.05
-
 
 def contenders(comparison: Comparison) -> list[Standing]:
     """Those trained on all the rows, the winner first."""
     return [standing for standing in comparison.standings if standing.train_fraction == 1]
-
-
-def differs(standing: Standing) -> bool:
-    """Whether its gap to the winner is more than chance."""
-    return standing.p_value is not None and standing.p_value < SIGNIFICANCE
 
 
 def reference(comparison: Comparison) -> Standing:

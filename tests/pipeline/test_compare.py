@@ -13,12 +13,16 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import pipeline
 from pipeline import search_spaces
+from pipeline.budget import Budget, TooSlow
 from pipeline.candidates import CompareSettings, list_candidates
+from pipeline.config import resolve
 from pipeline.standings import mcnemar
 from serving import Classifier
 from tests.examples import KEYWORDS, labelled, write_csv
+from transforms.data_settings import DataSettings
 from transforms.errors import UserError
 from transforms.files import read_json
+from transforms.settings import subset
 
 
 @pytest.fixture
@@ -82,7 +86,32 @@ def test_variants_change_one_thing_each():
         "thesaurus": "x.dat",
     }
     assert found["bow-case_kept"] == found["bow"] | {"case_sensitive": True}
-    assert found["hybrid"]["maps"] == 9 and "maps" not in found["bow"]
+    assert found["hybrid"] == {"maps": 9, "model": "hybrid"} and "maps" not in found["bow"]
+
+
+@pytest.mark.parametrize("recipe", ["paper", "paper_ag_news"])
+def test_the_papers_recipes_share_their_splits(recipe):
+    candidates = list_candidates({"recipe": recipe}, CompareSettings())
+    [splits] = {subset(DataSettings, resolve(each.given)) for each in candidates}
+    assert splits.validation_fraction > 0 and len(candidates) == 11
+
+
+def test_a_failure_is_charged_once_and_a_model_half_done_is_let_finish(tmp_path):
+    left = []
+    for _ in range(2):
+        budget = Budget(100)
+        with pytest.raises(ZeroDivisionError), budget.charging(tmp_path / "cost.json", "same"):
+            _ = 1 / 0
+        left.append(budget.remaining)
+    assert left[0] == left[1] < 100
+
+    budget.binds = True
+    with pytest.raises(TooSlow), budget.charging(tmp_path / "other.json", "same") as cost:
+        cost.seconds = 90
+        budget.check(seconds_left=20)
+        reached = True
+        budget.check(seconds_left=95)
+    assert reached
 
 
 @pytest.mark.parametrize(
@@ -93,6 +122,8 @@ def test_variants_change_one_thing_each():
         ("compare_models", {"models": "bow", "maps": 9}, "None of the models uses --maps"),
         ("compare_models", {"train_fractions": "0.5,2"}, "--train_fractions"),
         ("compare_models", {"test_fraction": 0}, "needs test rows"),
+        ("compare_models", {"stop_after": "train"}, "can only be evaluate"),
+        ("compare_models", {"models": "hybrid", "alphabet": "full", "vary": "case"}, "has capitals"),
         ("tune_model", {"validation_fraction": 0}, "ranked on validation rows"),
         ("tune_model", {"folds": 3}, "does not take --folds"),
         ("tune_model", {"trial": 3}, "Did you mean --trials"),
@@ -120,6 +151,9 @@ def test_a_search_resumes_and_its_config_repeats_the_best_trial(noisy, tmp_path)
     assert (tmp_path / "search/trials/1/scores/stage.json").stat().st_mtime_ns == stamp
     assert len(search.trials) == 3 and all(trial in search.trials for trial in first.trials)
     assert all(len(trial.scores) == 2 and "epochs" not in trial.settings for trial in search.trials)
+
+    assert pipeline.tune_model(**settings, trials=1).trials and (tmp_path / "search/trials/2/scores").exists()
+    search = pipeline.tune_model(**settings, trials=3)
 
     with open(search.config, "rb") as file:
         assert tomllib.load(file).items() >= search.trials[0].settings.items()

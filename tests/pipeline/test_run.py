@@ -138,6 +138,7 @@ def test_help_imports_nothing_heavy(module):
         (["--label_column=topic"], "topic"),
         (["--input=one.csv"], "two or more"),
         (["--epoch=3"], "Did you mean --epochs?"),
+        (["--models=bow"], "flag of python -m pipeline.compare"),
         (["--epochs=0"], "--epochs=0 is not valid"),
         (["--model=bert"], "choose from"),
         (["--runner=Nope"], "--runner=Nope"),

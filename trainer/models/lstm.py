@@ -1,10 +1,12 @@
 """The paper's recurrent baseline: an LSTM over word vectors, averaged over time."""
 
 import keras
-from keras import ops
+import tensorflow as tf
 
 from trainer.models.base import Inputs, Network, Problem, Tensor, WordInput, built
+from trainer.models.convolution import cpu_kernels
 from trainer.settings import NetworkSettings
+from transforms.packing import bucket
 
 OUTPUTS = 512
 
@@ -19,13 +21,53 @@ class LSTM(Network):
 
     def call(self, inputs: Inputs, training: bool = False) -> Tensor:
         lengths = inputs["lengths"][:, None]
-        steps = ops.arange(ops.maximum(ops.max(lengths), 1))[None, :]
+        steps = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
         real = steps < lengths  # [batch, steps]
-        ids = ops.take(
-            ops.pad(inputs["ids"], [(1, 0)]), ops.where(real, inputs["starts"][:, None] + steps + 1, 0)
+        places = tf.gather(
+            tf.pad(inputs["places"], [(1, 0)]), tf.where(real, inputs["starts"][:, None] + steps + 1, 0)
         )
-        # Padding trails, so it reaches no real step and needs no mask inside the recurrence.
-        outputs = self.recurrence(self.words(ids))
-        weights = ops.cast(real, outputs.dtype) / ops.cast(ops.maximum(lengths, 1), outputs.dtype)
-        mean = ops.sum(outputs * weights[..., None], axis=1)
+        vectors = tf.pad(self.words(inputs["distinct"]), [(1, 0), (0, 0)])  # Place 0 is the blank.
+        sums = (self._sum_unpadded if cpu_kernels() else self._sum_padded)(
+            vectors, places, tf.cast(real, tf.float32)
+        )
+        mean = sums / tf.cast(tf.maximum(lengths, 1), tf.float32)
         return self.classify(self.dropout(mean, training=training))[:, None]
+
+    def _sum_padded(self, vectors: Tensor, places: Tensor, real: Tensor) -> Tensor:
+        """Padding trails, so it reaches no real step. With no mask, a GPU can use cuDNN."""
+        return tf.reduce_sum(self.recurrence(tf.gather(vectors, places)) * real[..., None], axis=1)
+
+    def _sum_unpadded(self, vectors: Tensor, places: Tensor, real: Tensor) -> Tensor:
+        """The longest texts come first, and each step takes only those that have not ended."""
+        cell, batch = self.recurrence.cell, tf.shape(places)[0]
+        order = tf.argsort(tf.reduce_sum(real, axis=1), direction="DESCENDING")
+        places, real = (tf.transpose(tf.gather(each, order)) for each in (places, real))  # [steps, batch]
+        counts = tf.minimum(bucket(tf.cast(tf.reduce_sum(real, axis=1), tf.int32)), batch)
+        # Each distinct word is multiplied by the input kernel once.
+        by_word = cpu_kernels().taps_of_rows(vectors, cell.kernel[None])[:, 0] + cell.bias
+        drives = tf.TensorArray(
+            tf.float32, tf.size(counts), infer_shape=False, element_shape=[None, 4 * OUTPUTS]
+        )
+        drives = drives.split(tf.gather(by_word, places[tf.range(batch) < counts[:, None]]), counts)
+        recurrent = tf.convert_to_tensor(cell.recurrent_kernel)
+
+        def step(time: Tensor, output: Tensor, memory: Tensor, sums: Tensor) -> tuple[Tensor, ...]:
+            count = counts[time]
+            enter, forget, news, leave = tf.split(drives.read(time) + output[:count] @ recurrent, 4, axis=1)
+            memory = tf.sigmoid(forget) * memory[:count] + tf.sigmoid(enter) * tf.tanh(news)
+            output = tf.sigmoid(leave) * tf.tanh(memory)
+            return (
+                time + 1,
+                output,
+                memory,
+                sums + tf.pad(output, [(0, batch - count), (0, 0)]) * real[time, :, None],
+            )
+
+        zeros, shape = tf.zeros([batch, OUTPUTS]), tf.TensorShape([None, OUTPUTS])
+        *_, sums = tf.while_loop(
+            lambda time, *state: time < tf.size(counts),
+            step,
+            (0, zeros, zeros, zeros),
+            (tf.TensorShape([]), *[shape] * 3),
+        )
+        return tf.gather(sums, tf.math.invert_permutation(order))
