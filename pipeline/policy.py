@@ -59,7 +59,9 @@ def fit_to_data(given: Values, data: Profile) -> tuple[Config, list[str]]:
     length = config.length or min(max(4 * math.ceil(spelt_out), 2_000), LONGEST_LENGTH)
     batch_size = min(config.batch_size, max(_BATCH_CHARACTERS // math.ceil(min(data.mean_length, length)), 4))
     steps, _ = replace(config, batch_size=batch_size).steps(data.rows)
-    epochs = max(config.epochs, min(math.ceil(MODELS[config.model].fewest_steps / steps), 100))
+    entry = MODELS[config.model]
+    fewest_steps = max(entry.fewest_steps, entry.fewest_steps_per_class * data.classes)
+    epochs = max(config.epochs, min(math.ceil(fewest_steps / steps), 100))
     patience = config.patience and max(config.patience, epochs // 3)  # Short epochs are noisy.
     chosen |= {"batch_size": batch_size, "epochs": epochs, "patience": patience}
     is_auto = given.get("model", "auto") == "auto"

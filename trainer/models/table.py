@@ -19,6 +19,7 @@ class Entry:
     batch_scale: int = 1  # Models that are light on memory predict faster in larger batches.
     reads: tuple[str, ...]  # Of the settings that only some models have.
     fewest_steps: int = 0  # Unless --epochs is given, small data gets more passes to reach this.
+    fewest_steps_per_class: int = 0  # And this: deep networks take longer to tell many classes apart.
 
 
 _CHARACTERS = ("alphabet", "alphabet_characters")
@@ -56,6 +57,7 @@ def _deep(size: str, *, words: bool) -> Entry:
         shortest_length=SHORTEST_DEEP_LENGTH,
         reads=(*_LAST_LAYER, "initializer", "export_precision", *(_WORDS if words else _CHARACTERS)),
         fewest_steps=200,
+        fewest_steps_per_class=12,
     )
 
 
@@ -150,6 +152,7 @@ MODELS = {
         defaults={"length": 1014, "epochs": 2, "clip_norm": 5.0, "sampling": "by_length", "dropout": 0.3},
         paper=_CREPE | {"dropout": 0.0, "weight_decay": 0.0, "embeddings": "static"},
         fewest_steps=200,
+        fewest_steps_per_class=12,
     ),
     "char_cnn_large": _deep("large", words=False),
     "word_cnn_large": _deep("large", words=True),
