@@ -10,7 +10,6 @@ import random
 import shutil
 import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -27,6 +26,16 @@ def contents(folder: Path) -> dict[Path, bytes]:
 def result(folder: Path) -> tuple[float, list[np.ndarray]]:
     with np.load(folder / "model/weights.npz") as weights:
         return read_json(folder / "metrics.json")["test"]["accuracy"], list(weights.values())
+
+
+def killed(command: list[str], moment: float) -> bool:
+    """False if the run ended before that moment."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
+        try:
+            assert process.wait(moment) == 0
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+    return process.returncode != 0
 
 
 def main() -> None:
@@ -49,13 +58,10 @@ def main() -> None:
         return common.seconds(lambda: subprocess.run(command, check=True, capture_output=True))
 
     def one_round(number: int) -> tuple[float, bool]:
-        moment, folder = random.Random(number).uniform(0, duration), work / str(number)
-        command = start(folder.name)
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
-            time.sleep(moment)
-            os.killpg(process.pid, signal.SIGKILL)
-        busy = [path.name.split("-", 2)[2] for path in folder.glob(".partial-*")]
-        where = "after its end" if process.returncode == 0 else "".join(busy) or "between stages"
+        draws, folder = random.Random(number), work / str(number)
+        while not killed(command := start(folder.name), moment := draws.uniform(0, duration)):
+            shutil.rmtree(folder)
+        where = "".join(path.name.split("-", 2)[2] for path in folder.glob(".partial-*")) or "between stages"
         assert contents(folder / "serving/1") == served
         said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         assert sorted(path.name for path in (folder / "serving").iterdir()) == ["1", "2"]
