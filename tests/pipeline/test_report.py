@@ -65,7 +65,7 @@ COMPARISON = Comparison(
     test_rows=20,
     standings=[
         standing("hybrid", 0.1, p_value=None),
-        standing("bow", 0.0, typo_error=None),
+        standing("bow", 0.0),
         standing("char_cnn_small", 0.2, p_value=0.3),
         standing("lstm", 0.4),
         standing("hybrid-half", 0.3, train_fraction=0.5, train_rows=50),
