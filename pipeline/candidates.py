@@ -36,10 +36,13 @@ class CompareSettings:
 
 @dataclass(frozen=True)
 class Candidate:
-    model: str
     given: Values
     variant: str = ""
     train_fraction: float = 1.0
+
+    @property
+    def model(self) -> str:
+        return self.given["model"]
 
     @property
     def name(self) -> str:
@@ -80,9 +83,9 @@ def _variations(given: Values, settings: CompareSettings) -> list[Candidate]:
         if resolve(flipped).keeps_case == base.keeps_case:
             raise UserError("--vary=case cannot fold case, since the alphabet that you gave has capitals.")
         variants["case_folded" if base.keeps_case else "case_kept"] = flipped
-    candidates = [Candidate(base.model, values, name) for name, values in ({"": plain} | variants).items()]
+    candidates = [Candidate(values, name) for name, values in ({"": plain} | variants).items()]
     for share in sorted(set(settings.train_fractions) - {1}):
         # A last fit would add the validation rows, which may outnumber these.
         fewer = {"train_fraction": share * base.train_fraction, "refit": False}
-        candidates.append(Candidate(base.model, plain | fewer, train_fraction=share))
+        candidates.append(Candidate(plain | fewer, train_fraction=share))
     return candidates

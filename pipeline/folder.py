@@ -123,9 +123,8 @@ def read_stage(folder: Path) -> Stage:
 
 def remove_stage(folder: Path) -> None:
     if folder.exists():
-        (folder / _STAGE_FILE).unlink(
-            missing_ok=True
-        )  # First, so that half a folder is never taken as whole.
+        # First, so that half a folder is never taken as whole.
+        (folder / _STAGE_FILE).unlink(missing_ok=True)
         shutil.rmtree(folder)
 
 

@@ -11,9 +11,7 @@ from trainer import batches, calibration
 from trainer.checkpoints import Position, State
 from trainer.fit import Fit, Job
 from trainer.history import History
-from trainer.model import Model
 from trainer.settings import DecisionSettings
-from transforms.records import Records
 
 # Validation logits are held in memory.
 MOST_VALIDATION_ROWS, MOST_VALIDATION_SCORES = 20_000, 5_000_000
@@ -26,7 +24,7 @@ def train(job: Job, state: State | None = None) -> State:
     state, patience = state or State(history=History(metric=job.metric)), job.training.patience
     if not state.position.is_last_fit:
         fit = Fit(job, state)
-        validate = _validator(fit.model, job.records, 4 * job.training.batch_size)
+        validate = _validator(fit)
         with fit.running():
             while not (fit.finished or 0 < patience <= state.position.epoch - state.best_epoch):
                 _judge(fit, fit.run_epoch(), validate)
@@ -48,14 +46,13 @@ def train(job: Job, state: State | None = None) -> State:
 def finish_early(job: Job, state: State) -> State:
     """Trains no further. The checkpoint's own weights are judged as if an epoch had ended there."""
     if not state.position.is_last_fit:
-        if (
-            kept := state.history.validation
-        ):  # The rank to beat is the kept weights', whatever --keep_best says.
+        # The rank to beat is the kept weights', whatever --keep_best says.
+        if kept := state.history.validation:
             state.best_rank = kept[job.metric], -kept["loss"]
         fit = Fit(replace(job, training=replace(job.training, keep_best=True)), state)
         with fit.running():
             if state.position.epoch_loss:
-                _judge(fit, fit.end_epoch(), _validator(fit.model, job.records, 4 * job.training.batch_size))
+                _judge(fit, fit.end_epoch(), _validator(fit))
     return state
 
 
@@ -106,7 +103,8 @@ def _judge(fit: Fit, loss: float, validate: Validate) -> None:
         state.kept_weights, state.kept_outputs = model.network.get_weights(), outputs
 
 
-def _validator(model: Model, records: Records, batch_size: int) -> Validate:
+def _validator(fit: Fit) -> Validate:
+    model, records, batch_size = fit.model, fit.job.records, 4 * fit.job.training.batch_size
     classes, heads = len(model.classes), len(model.network.head_names)
     most_rows = min(MOST_VALIDATION_ROWS, max(MOST_VALIDATION_SCORES // classes, 1_000))
     dataset = batches.in_order(model, records.files("validation"), batch_size=batch_size, most_rows=most_rows)

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from trainer.models.base import Tensor
 from transforms.packing import bucket
-
-Tensor = Any
 
 _TILE_SIZES = {3: 8, 7: 24}  # By kernel width.
 _FEW_POSITIONS = 256
@@ -78,12 +77,9 @@ def taps_of_rows(rows: Tensor, kernel: Tensor) -> Tensor:
     """Each row times each tap, `[rows or more, width, filters]`."""
     width, channels, filters = kernel.shape
     side_by_side = tf.reshape(tf.transpose(kernel, (1, 0, 2)), (channels, width * filters))
-    return tf.reshape(_with_bucketed_rows(rows) @ side_by_side, (-1, width, filters))
-
-
-def _with_bucketed_rows(matrix: Tensor) -> Tensor:
-    count = tf.shape(matrix)[0]
-    return tf.pad(matrix, [(0, bucket(count) - count), (0, 0)])
+    count = tf.shape(rows)[0]
+    padded = tf.pad(rows, [(0, bucket(count) - count), (0, 0)])
+    return tf.reshape(padded @ side_by_side, (-1, width, filters))
 
 
 def sum_taps(ids: Tensor, windows: Tensor, taps: Tensor) -> Tensor:
