@@ -1,4 +1,4 @@
-"""Checks our ConvNets on a GPU and times them beside stock ones, in texts a second. Needs no TensorFlow.
+"""Checks our networks on a GPU and times them beside stock ones, in texts a second. Needs no TensorFlow.
 
   python -m benchmarks.trainer.gpu_prepare --data=DATA
   KERAS_BACKEND=jax python -m benchmarks.trainer.gpu runs/benchmarks/*.npz
@@ -21,28 +21,33 @@ import keras
 import numpy as np
 import torch
 
-from benchmarks.trainer import gpu_inputs, gpu_steps, stock, stock_torch
+from benchmarks.trainer import gpu_encoder, gpu_inputs, gpu_steps, stock, stock_torch
 from benchmarks.trainer.gpu_inputs import Workload
 from benchmarks.trainer.gpu_steps import LEARNING_RATE, Step
 from trainer.models.catalog import MODELS
 from trainer.models.deep_cnn import SIZES
-from trainer.models.network import Network, Problem
+from trainer.models.network import Problem
 from trainer.training_settings import NetworkSettings
 
 # Largest relative error of logits. Float32 is checked without TF32, which rounds nearly as bfloat16 does.
 TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 3e-2}
 
 
-def our_network(name: str, problem: Problem, policy: str) -> Network:
+def our_network(name: str, problem: Problem, policy: str) -> keras.Model:
     keras.config.set_dtype_policy(policy)
+    if name == "transformer":
+        return gpu_encoder.Ours(problem)
     kind = pkgutil.resolve_name(f"trainer.models.{MODELS[name].network}")
     network = kind(problem, NetworkSettings(), **MODELS[name].arguments)
     gpu_inputs.seed_weights(network)
     return network
 
 
-def stock_networks(name: str, problem: Problem, policy: str) -> tuple[keras.Model, torch.nn.Module]:
+def stock_networks(name: str, problem: Problem, policy: str) -> tuple[Any, torch.nn.Module]:
+    """Keras's, if there is one, and PyTorch's."""
     keras.config.set_dtype_policy(policy)
+    if name == "transformer":
+        return None, gpu_encoder.stock(problem)
     if name == "text_cnn":
         shape = {"words": problem.size, "classes": problem.classes}
         return stock.text_cnn(length=problem.length, **shape), stock_torch.TextCNN(**shape)
@@ -65,7 +70,7 @@ def relative_error(found: Any, expected: Any) -> float:
 def check(name: str, workload: Workload) -> None:
     """Compares with TensorFlow's CPU outputs, and with the float32 stock network of the same weights."""
     batch, dense = workload.checked, None
-    if name != "text_cnn":  # The stock one treats a text's ends in another way.
+    if name.startswith("char_cnn"):  # The other stock networks are not the same function as ours.
         network, _ = stock_networks(name, workload.problem, "float32")
         gpu_inputs.seed_weights(network)
         with jax.default_matmul_precision("highest"):
@@ -121,12 +126,13 @@ def compare(name: str, workload: Workload, *, muon: bool, torch_compile: bool) -
         torch.compiler.reset()
         torch_networks["torch.compile"] = torch.compile(eager, dynamic=False)
 
-    def report(task: str, packed: dict[str, Step], keras_step: Step, torch_step: Any) -> None:
+    def report(task: str, packed: dict[str, Step], keras_step: Step | None, torch_step: Any) -> None:
         for title, batches in workload.timed.items():
             packed_pairs = [(batch.packed, batch.labels) for batch in batches]
             padded_pairs = [(batch.padded, batch.labels) for batch in batches]
             rates = {side: jax_rate(step, packed_pairs) for side, step in packed.items()}
-            rates["stock Keras"] = jax_rate(keras_step, padded_pairs)
+            if keras_step:
+                rates["stock Keras"] = jax_rate(keras_step, padded_pairs)
             for side, network in torch_networks.items():
                 rates[side] = torch_rate(torch_step(network, bfloat16=True), padded_pairs)
             cells = (f"{side} {found * len(batches[0].labels):,.0f}" for side, found in rates.items())
@@ -136,9 +142,9 @@ def compare(name: str, workload: Workload, *, muon: bool, torch_compile: bool) -
     if muon and MODELS[name].defaults.get("optimizer") == "muon":
         training["ours with Muon"] = gpu_steps.training_step(ours, gpu_steps.MUON)
     torch_training = functools.partial(stock_torch.training_step, learning_rate=LEARNING_RATE)
-    report("training", training, gpu_steps.training_step(dense), torch_training)
+    report("training", training, dense and gpu_steps.training_step(dense), torch_training)
     prediction = {"ours": gpu_steps.prediction_step(ours)}
-    report("prediction", prediction, gpu_steps.prediction_step(dense), stock_torch.prediction_step)
+    report("prediction", prediction, dense and gpu_steps.prediction_step(dense), stock_torch.prediction_step)
 
 
 def main() -> None:

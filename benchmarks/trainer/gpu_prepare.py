@@ -9,16 +9,20 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks import common
-from benchmarks.trainer import gpu_inputs
+from benchmarks.trainer import gpu_encoder, gpu_inputs
 from benchmarks.trainer.gpu_inputs import BATCH_SIZES, LENGTH, Batch, Workload
 from trainer.model import Blueprint, Model
 from trainer.models.catalog import MODELS
+from trainer.models.encoder import lay_out
 from trainer.models.network import Problem
+from trainer.models.transformer_choices import ENGLISH
 from trainer.training_settings import NetworkSettings
+from transforms.encodings import pretrained
 from transforms.encodings.encoding import load_encoding
 from transforms.encodings.encoding_settings import PAPER_ALPHABET, EncodingSettings
+from transforms.encodings.tokenizers import WordPiece
 
-TEXTS = 4096
+TEXTS, ENCODER_BATCH_SIZES = 4096, (32, 256)
 _SETTINGS = EncodingSettings(length=LENGTH, alphabet="paper")
 
 
@@ -57,12 +61,30 @@ def make_batches(
     return batches
 
 
+def encoder_workload(texts: list[str], labels: np.ndarray, classes: int) -> Workload:
+    """Each batch has a shape of its own, which XLA compiles for, so there are only two of each size."""
+    fitted = pretrained.locate(ENGLISH).read_tokenizer()
+    tokens = WordPiece(fitted)(tf.constant(texts))[:, : pretrained.MOST_TOKENS]
+
+    def batch(start: int, size: int) -> Batch:
+        ids = tokens[start : start + size]
+        packed = {name: part.numpy() for name, part in lay_out(ids, gpu_encoder.HEADS)._asdict().items()}
+        return Batch(packed, ids.to_tensor().numpy(), labels[start : start + size])
+
+    problem = Problem(classes=classes, size=len(fitted["wordpieces"]), length=pretrained.MOST_TOKENS)
+    timed = {f"AG News, {size}": [batch(0, size), batch(size, size)] for size in ENCODER_BATCH_SIZES}
+    checked = batch(0, 16)
+    return Workload(problem, timed, checked, gpu_encoder.Ours(problem)(checked.packed).numpy()[:, 0])
+
+
 def prepare(name: str, folder: Path) -> Workload:
     corpus, names = common.read(folder, "train")
     classes, numbers = np.unique(names, return_inverse=True)
-    model = make_model(name, corpus, classes.tolist())
     chosen = np.random.default_rng(0).permutation(len(corpus))[:TEXTS]
     texts, labels = [corpus[row] for row in chosen], numbers[chosen].astype(np.int32)
+    if name == "transformer":
+        return encoder_workload(texts, labels, len(classes))
+    model = make_model(name, corpus, classes.tolist())
     repeated = [" ".join([text] * (LENGTH // len(text) + 2)) for text in texts]
 
     samples, length = {"AG News": texts, "Full length": repeated}, LENGTH
@@ -84,5 +106,5 @@ if __name__ == "__main__":
     flags = common.parser(__doc__).parse_args()
     tf.config.set_visible_devices([], "GPU")
     flags.work.mkdir(parents=True, exist_ok=True)
-    for name in ("char_cnn_small", "char_cnn_large", "text_cnn"):
+    for name in ("char_cnn_small", "char_cnn_large", "text_cnn", "transformer"):
         gpu_inputs.write(flags.work / f"{name}.npz", prepare(name, flags.data / "ag_news"))

@@ -1,4 +1,4 @@
-"""The ConvNets' layers for TensorFlow on a CPU, with few multiplications and few passes over memory."""
+"""Layers for TensorFlow on a CPU, with few multiplications and few passes over memory."""
 
 import os
 from typing import Any, NamedTuple
@@ -235,3 +235,18 @@ def _product(rows: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
         return row_gradient, tf.matmul(rows, upstream, transpose_a=True)
 
     return rows @ kernel, gradient
+
+
+def standardize(tokens: Tensor, epsilon: float) -> Tensor:
+    """Each row poses as a channel of a batch norm, which has a fused kernel and a fused gradient."""
+    count = tf.shape(tokens)[:1]
+    normal = tf.raw_ops.FusedBatchNormV3(
+        x=tokens[None, :, :, None],
+        scale=tf.ones(count),
+        offset=tf.zeros(count),
+        mean=[],
+        variance=[],
+        epsilon=epsilon,
+        data_format="NCHW",
+    ).y
+    return tf.reshape(normal, [-1, tokens.shape[-1]])
