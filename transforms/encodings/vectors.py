@@ -1,15 +1,13 @@
-"""Word vectors: read from a file or a Hugging Face model, or learnt on the training split."""
+"""Word vectors, read from a file or a Hugging Face model."""
 
 import array
 import codecs
-import gzip
 import itertools
 import json
 import os
 import re
 import statistics
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,10 +15,9 @@ import numpy as np
 
 from transforms.common.errors import UserError, import_extra
 from transforms.sources import remote
+from transforms.sources.streams import open_bytes
 
 MOST_VECTORS = 1_000_000  # Files list their commonest words first.
-_MOST_COUNTED_WORDS = 2_000_000  # Past this, word2vec's count forgets its rarest words.
-_FEWEST_LEARNT_WORDS = 100_000  # Words that a model will not know still serve as context.
 _OPENING_LINES = 100  # These settle the width of a file that has no header.
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")  # Its .bin and .ftz files start with this.
 _TEXT_ROW = re.compile(rb"\S+(\s+[-+.\deE]+){2,}")
@@ -64,37 +61,17 @@ def read(name: str) -> Vectors:
     return _read_words(*files) if len(files) == 1 else _read_pieces(*files)
 
 
-def learn(
-    sentences: Iterable[list[str]], *, width: int, min_count: int, most_words: int, seed: int
-) -> Vectors:
-    """word2vec. `sentences` is read once for each pass; one worker keeps the result repeatable."""
-    models = import_extra("gensim.models", extra="vectors")
-    model = models.Word2Vec(
-        vector_size=width,
-        min_count=min_count,
-        max_vocab_size=max(_MOST_COUNTED_WORDS, 2 * most_words),
-        max_final_vocab=max(_FEWEST_LEARNT_WORDS, most_words),
-        epochs=10,
-        workers=1,
-        seed=seed,
-    )
-    model.build_vocab(sentences)
-    if not len(model.wv):
-        raise UserError(f"No word stands {min_count} times in the training split. Lower --min_texts.")
-    model.train(sentences, total_examples=model.corpus_count, epochs=model.epochs)
-    return Vectors(list(model.wv.index_to_key), model.wv.vectors)
-
-
 def _read_words(path: Path) -> Vectors:
     try:
-        with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
-            if file.peek(4).startswith(_FASTTEXT_MODEL):
+        with open_bytes(path) as file:
+            if file.read(4) == _FASTTEXT_MODEL:
                 raise UserError(
                     f"--pretrained: {path} is a whole fastText model. Give the .vec file that comes with it."
                 )
+            file.seek(0)
             lines = filter(None, (line.removeprefix(codecs.BOM_UTF8).rstrip() for line in file))
             tokens, table = _parse_words(path, lines)
-    except (ValueError, EOFError, OSError, MemoryError, zlib.error) as error:
+    except (ValueError, MemoryError) as error:
         raise UserError(
             f"--pretrained: {path} is not a whole word2vec, GloVe or .vec file. "
             "A binary word2vec file must end in .bin."
@@ -114,7 +91,7 @@ def _parse_words(path: Path, lines: Iterator[bytes]) -> tuple[list[str], np.ndar
     if [field.isdigit() for field in opening[0].split()] == [True, True]:
         count, width = map(int, opening.pop(0).split())
         if ".bin" in path.suffixes and not (opening and _TEXT_ROW.fullmatch(opening[0])):
-            return _read_binary(path)
+            return _read_binary(path, min(count, MOST_VECTORS), width)
     else:  # GloVe has no header, and a few of its tokens hold spaces.
         count, width = 0, min(statistics.multimode(len(line.split()) for line in opening)) - 1
     tokens, numbers = [], array.array("f")
@@ -134,12 +111,16 @@ def _parse_words(path: Path, lines: Iterator[bytes]) -> tuple[list[str], np.ndar
     return tokens, np.frombuffer(numbers, np.float32).reshape(-1, width)
 
 
-def _read_binary(path: Path) -> tuple[list[str], np.ndarray]:
-    loaded = import_extra("gensim.models", extra="vectors").KeyedVectors.load_word2vec_format(
-        os.fspath(path), binary=True, limit=MOST_VECTORS, unicode_errors="replace"
-    )
-    tokens = [token for token in loaded.index_to_key if token is not None]  # Repeated words leave holes.
-    return tokens, loaded.vectors[: len(tokens)]
+def _read_binary(path: Path, count: int, width: int) -> tuple[list[str], np.ndarray]:
+    """After the header, each word is followed by a space, its floats and perhaps a line end."""
+    tokens, table = [], np.empty((count, width), np.float32)
+    with open_bytes(path) as file:
+        file.readline()
+        for row in table:
+            word = b"".join(itertools.takewhile(b" ".__ne__, iter(lambda: file.read(1), b"")))
+            tokens.append(word.lstrip(b"\r\n").decode(errors="replace"))
+            row[:] = np.frombuffer(file.read(row.nbytes), np.float32, width)
+    return tokens, table
 
 
 def _read_pieces(tokenizer_path: Path, weights_path: Path) -> Vectors:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text as tf_text
 
-from transforms.encodings import keys, vectors
+from transforms.encodings import keys, vectors, word2vec
 from transforms.encodings.cleaning import Cleaner
 from transforms.encodings.encoding import Encoding, Features, FitContext, Fitted, Limit
 from transforms.encodings.encoding_settings import EncodingSettings
@@ -50,7 +50,7 @@ class WordEncoding(Encoding):
         if settings.learn_vectors:
             context.say("No --pretrained vectors were given, so word2vec is learnt on the training split.")
             sentences = _Sentences(context.dataset, self.cleaner)
-            learnt = vectors.learn(
+            learnt = word2vec.learn(
                 sentences,
                 width=settings.embedding_size,
                 min_count=settings.min_texts,

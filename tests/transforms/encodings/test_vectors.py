@@ -22,6 +22,7 @@ FILES = {
     "space_as_a_token.vec": b"4 2\n  7 8\n" + LINES,
     "text.bin": b"3 2\n" + LINES,
     "word2vec.bin": b"3 2\n" + BINARY,
+    "no_line_ends.bin.gz": gzip.compress(b"3 2\n" + BINARY.replace(b"\n", b"")),
 }
 ROWS = [("red blue once", "x"), ("blue", "y"), ("one", "x"), ("two", "y")]
 
@@ -63,7 +64,7 @@ def test_tokens_may_hold_spaces(tmp_path):
         ("short_row.txt", LINES + b"blue 1", "not a whole word2vec"),
         ("empty.txt", b"", "not a whole word2vec"),
         ("cut.bin", b"3 2\n" + BINARY[:-6], "not a whole word2vec"),
-        ("cut.txt.gz", gzip.compress(LINES)[:-9], "not a whole word2vec"),
+        ("cut.txt.gz", gzip.compress(LINES)[:-9], "cut short or damaged"),
         ("fasttext.bin", np.int32([793712314, 12, 100, 5]).tobytes(), "Give the .vec file"),
         ("diverged.txt", LINES + b"blue nan 1", "NaN"),
     ],
