@@ -60,7 +60,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in declarations(Config)}
 
-    def set_params(self, **settings: Any) -> "TextClassifier":
+    def set_params(self, **settings: Any) -> TextClassifier:
         for name, value in settings.items():
             if name in _REFUSED:
                 raise UserError(f"TextClassifier does not take {name}. For that, use pipeline.train.")
@@ -69,7 +69,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             setattr(self, name, value)
         return self
 
-    def fit(self, X: Any, y: Any) -> "TextClassifier":
+    def fit(self, X: Any, y: Any) -> TextClassifier:
         """`y` has a label for each text, or else a row of zeros and ones with a column for each label."""
         texts = _column_of_texts(X)
         validation.check_consistent_length(texts, y)

@@ -45,11 +45,11 @@ class Classifier(BaseClassifier):
         self._written = (export / CARD_PATH).stat().st_mtime_ns
         self._model: NumpyClassifier | SavedModel | None = None
 
-    def __reduce__(self) -> tuple[Callable[[Path, int], "Classifier"], tuple[Path, int]]:
+    def __reduce__(self) -> tuple[Callable[[Path, int], Classifier], tuple[Path, int]]:
         return _receive, (self.path, self._written)
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str]) -> "Classifier":
+    def load(cls, model: str | os.PathLike[str]) -> Classifier:
         """Loads the newest version in a run or its `serving` folder, or one version's folder."""
         classifier = cls(find_export(model))
         classifier._loaded_model()

@@ -97,7 +97,7 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _load_versions(settings: ServerSettings, base_path: Path) -> "Versions":
+def _load_versions(settings: ServerSettings, base_path: Path) -> Versions:
     from serving.rest.served_model import ServedModel
     from serving.rest.version_watcher import Versions
 
@@ -118,7 +118,7 @@ def _load_versions(settings: ServerSettings, base_path: Path) -> "Versions":
     return versions
 
 
-def _http_server(settings: ServerSettings, app: "App") -> "uvicorn.Server":
+def _http_server(settings: ServerSettings, app: App) -> uvicorn.Server:
     import uvicorn
 
     config = uvicorn.Config(

@@ -52,7 +52,7 @@ class Board:
         with self._writer.as_default():
             tf.summary.image("test/confusion_matrix", tf.io.decode_png(picture.getvalue())[None], step=step)
 
-    def __enter__(self) -> "Board":
+    def __enter__(self) -> Board:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -69,6 +69,6 @@ class Checkpoints:
                     for name in _ARRAYS:
                         setattr(state, name, [stored[key] for key in stored if key.startswith(f"{name}/")])
                 return state
-            except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
+            except zipfile.BadZipFile, ValueError, EOFError, KeyError:
                 continue
         return None

@@ -60,7 +60,7 @@ def _machines() -> int:
         config = json.loads(text)
         roles = {role: config["cluster"].get(role, []) for role in ("chief", "worker")}
         roles[config["task"]["type"]][int(config["task"]["index"])]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         example = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
         raise UserError(f"TF_CONFIG must list the workers and say which this is, as in {example}.") from None
     return sum(map(len, roles.values()))

@@ -43,7 +43,7 @@ def train(job: Job, state: State | None = None) -> State:
     return state
 
 
-def _end_round(fit: Fit, validate: "_Validator") -> None:
+def _end_round(fit: Fit, validate: _Validator) -> None:
     """The last fit has no unseen rows to calibrate on, so the kept outputs stay those of earlier rounds."""
     job, state, number = fit.job, fit.state, fit.position.round
     if number < job.summary.folds:
@@ -97,7 +97,7 @@ def describe(classes: list[str], decision: calibration.Decision, history: Histor
     return lines
 
 
-def _judge(fit: Fit, loss: float, validate: "_Validator") -> None:
+def _judge(fit: Fit, loss: float, validate: _Validator) -> None:
     """Scores the epoch that has just ended, and keeps its weights if they are to be kept."""
     job, state, model, history = fit.job, fit.state, fit.model, fit.state.history
     logits, labels = outputs = validate()

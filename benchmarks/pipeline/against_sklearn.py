@@ -46,7 +46,7 @@ def ngrams(flags: argparse.Namespace) -> None:
         features = TfidfVectorizer(
             token_pattern=r"[^\W_]+|\S", ngram_range=(1, 5), min_df=2, max_features=500_000, sublinear_tf=True
         )
-        model = make_pipeline(features, LogisticRegression(C=30, max_iter=300)).fit(
+        model = make_pipeline(features, LogisticRegression(alpha=1 / 30, max_iter=300)).fit(
             *common.read(folder, "train")
         )
         texts, labels = common.read(folder, "test")

@@ -67,7 +67,7 @@ def main() -> None:
         assert sorted(path.name for path in (folder / "serving").iterdir()) == ["1", "2"]
         assert contents(folder / "serving/1") == served and not list(folder.rglob(".partial-*"))
         accuracy, weights = result(folder)
-        same = all(map(np.array_equal, weights, expected_weights))
+        same = all(map(np.array_equal, weights, expected_weights, strict=True))
         common.row(moment, where, "Going on from" in said, 100 * accuracy, same)
         shutil.rmtree(folder)
         return accuracy, same

@@ -74,12 +74,12 @@ def peer_rankings(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     given = table["label"].str.get_dummies("|").to_numpy(bool)
     features = tfidf().fit_transform(table["text"]).astype(np.float32)
     if given.sum(axis=1).max() > 1:
-        model = OneVsRestClassifier(LogisticRegression(C=10, solver="liblinear", dual=True))
+        model = OneVsRestClassifier(LogisticRegression(alpha=0.1, solver="liblinear", dual=True))
         scores = cross_val_predict(model, features, given, cv=KFold(), method="predict_proba")
         lists = [np.flatnonzero(labels).tolist() for labels in given]
         issues = np.argsort(multilabel_classification.get_label_quality_scores(lists, scores))
     else:
-        model, labels = LogisticRegression(C=10, max_iter=300), given.argmax(axis=1)
+        model, labels = LogisticRegression(alpha=0.1, max_iter=300), given.argmax(axis=1)
         scores = cross_val_predict(model, features, labels, cv=StratifiedKFold(), method="predict_proba")
         issues = filter.find_label_issues(
             labels, scores, return_indices_ranked_by="self_confidence", n_jobs=1

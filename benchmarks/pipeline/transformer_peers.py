@@ -55,7 +55,7 @@ def probe(encoder: Encoder, texts: list[str], labels: list[str]) -> tuple[Callab
     def scaled(vectors: torch.Tensor) -> torch.Tensor:
         return (vectors - centre) / spread
 
-    return scaled, LogisticRegression(C=0.03, max_iter=1000).fit(scaled(vectors), labels)
+    return scaled, LogisticRegression(alpha=1 / 0.03, max_iter=1000).fit(scaled(vectors), labels)
 
 
 def frozen(name: str, texts: list[str], labels: list[str]) -> Predict:
@@ -119,7 +119,7 @@ def model2vec(name: str, texts: list[str], labels: list[str]) -> Predict:
     model = StaticModel.from_pretrained(kept)
     vectors = model.encode(texts).astype(np.float32)
     centre, spread = vectors.mean(0), vectors.std(0)
-    regression = LogisticRegression(C=0.03, max_iter=1000).fit((vectors - centre) / spread, labels)
+    regression = LogisticRegression(alpha=1 / 0.03, max_iter=1000).fit((vectors - centre) / spread, labels)
     return lambda test: regression.predict((model.encode(test) - centre) / spread)
 
 

@@ -51,7 +51,7 @@ class Load:
     def rate(self) -> float:
         return len(self.milliseconds) / self.seconds
 
-    def __add__(self, other: "Load") -> "Load":
+    def __add__(self, other: Load) -> Load:
         return Load(
             self.milliseconds + other.milliseconds,
             self.failures + other.failures,
@@ -76,7 +76,7 @@ async def send_load(url: str, bodies: list[bytes], clients: int, until: Awaitabl
                 ) as reply:
                     [_] = json.loads(await reply.read())["predictions"]
                 load.milliseconds.append(1000 * (time.perf_counter() - sent))
-            except (aiohttp.ClientError, TimeoutError, ValueError):
+            except aiohttp.ClientError, TimeoutError, ValueError:
                 load.failures += 1
 
     async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:

@@ -84,7 +84,8 @@ def check(name: str, workload: Workload) -> None:
             errors["against stock"] = relative_error(logits, dense[0])
         passed = all(error < tolerance for error in errors.values())
         if dense:
-            errors["worst gradient against stock"] = max(map(relative_error, gradients, dense[1]))
+            pairs = zip(gradients, dense[1], strict=True)
+            errors["worst gradient against stock"] = max(relative_error(*pair) for pair in pairs)
         print(f"{name}, {policy}:", ", ".join(f"{title} {error:.1e}" for title, error in errors.items()))
         if not passed:
             raise SystemExit(f"The logits' relative error must be under {tolerance}.")

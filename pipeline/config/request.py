@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pipeline.config import config_file
 from pipeline.config.default_folder import run_folder
@@ -14,7 +14,6 @@ from trainer.models.catalog import DEFAULT_MODEL, MODELS, PAPER_MODEL, Values
 from transforms.common import settings
 from transforms.common.errors import UserError
 
-Own = TypeVar("Own")
 ConfigPath = str | os.PathLike[str] | None
 
 # Whoever gives one of these needs rows to be held out, or one fit within a limit.
@@ -29,7 +28,7 @@ class Request:
     fixed: frozenset[str]  # The settings that `given` or the recipe names, which the data cannot change.
 
     @classmethod
-    def of(cls, given: Values) -> "Request":
+    def of(cls, given: Values) -> Request:
         asked = settings.build(Config, given)
         automatic = DEFAULT_MODEL if asked.recipe == "default" else PAPER_MODEL
         name = automatic if asked.model == "auto" else asked.model
@@ -50,7 +49,7 @@ class Request:
             values["learn_vectors"] = True
         return cls(given, settings.build(Config, values), frozenset(recipe | given))
 
-    def changed(self, **values: Any) -> "Request":
+    def changed(self, **values: Any) -> Request:
         return Request.of(self.given | values)
 
 
@@ -63,7 +62,7 @@ def read_request(config: ConfigPath, keywords: Mapping[str, Any]) -> Request:
     )
 
 
-def read_study(
+def read_study[Own](
     config: ConfigPath,
     keywords: Mapping[str, Any],
     kind: type[Own],

@@ -36,7 +36,7 @@ class Evidence:
         found = []
         for responses in (self.new, self.old):
             answered = self.tally(responses, rows[responses.is_answered[rows]])
-            precision = answered.hits.sum() / max(answered.predicted.sum(), 1)
+            precision = answered.hits.sum() / max(int(answered.predicted.sum()), 1)
             served = {"coverage": answered.rows / len(rows), "accepted_precision": precision}
             found.append(self.tally(responses, rows).scores() | served)
         return found

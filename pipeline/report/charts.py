@@ -46,7 +46,7 @@ _WIDTH, _BOTTOM, _TOP, _LETTER, _LINE = 5.0, 0.5, 0.12, 0.072, 0.165  # In inche
 Arguments = ParamSpec("Arguments")
 
 
-def _chart(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Markup]:
+def _chart[**Arguments](draw: Callable[Arguments, Axes]) -> Callable[Arguments, Markup]:
     @functools.wraps(draw)
     def svg(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Markup:
         with matplotlib.rc_context(_STYLE), io.StringIO() as file:

@@ -20,7 +20,7 @@ class Thresholds:
     flags: list[str]  # Those that set them. With none, they are the defaults.
 
     @classmethod
-    def of(cls, classes: list[str], levels: list[float], settings: Mapping[str, Any]) -> "Thresholds":
+    def of(cls, classes: list[str], levels: list[float], settings: Mapping[str, Any]) -> Thresholds:
         flags = [
             f"--{name}={shlex.quote(as_typed(settings[name]))}" for name in _TARGETS if settings.get(name)
         ]

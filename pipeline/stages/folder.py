@@ -29,7 +29,7 @@ class Places:
     used: set[Path] = field(default_factory=set)
 
     @classmethod
-    def of(cls, config: Config) -> "Places":
+    def of(cls, config: Config) -> Places:
         return cls(
             Path(config.output_dir or ""),
             privacy_mask(*(getattr(config, name) for name in (*SOURCES, "unlabelled_input"))),
@@ -44,7 +44,7 @@ class Places:
     def board(self, name: str) -> Path:
         return self.parent / "tensorboard" / self.run.name if self.parent else self.run / "tensorboard" / name
 
-    def child(self, path: str) -> "Places":
+    def child(self, path: str) -> Places:
         return replace(self, run=self.run / path, parent=self.run)
 
     def drop_unused(self) -> None:

@@ -84,7 +84,7 @@ class Plan:
     records: Result
 
     @classmethod
-    def of(cls, context: Context) -> "Plan":
+    def of(cls, context: Context) -> Plan:
         return cls(context.config, context.places, context.training_set.summary, context.stage("transform"))
 
     @functools.cached_property

@@ -26,7 +26,7 @@ class ExportCheck:
         # -P keeps the script's folder, and so our modules, off the import path.
         self._process = subprocess.Popen([sys.executable, "-P", script], stdin=pipe, stdout=pipe, stderr=pipe)
 
-    def __enter__(self) -> "ExportCheck":
+    def __enter__(self) -> ExportCheck:
         return self
 
     def __exit__(self, *exception: Any) -> None:

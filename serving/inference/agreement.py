@@ -26,7 +26,7 @@ class Disagreement:
     unfamiliarity_difference: float  # The median, since rounding can move the odd text by a whole step.
 
     @classmethod
-    def between(cls, found: Outputs, expected: Outputs) -> "Disagreement":
+    def between(cls, found: Outputs, expected: Outputs) -> Disagreement:
         first, second = _by_label(found), _by_label(expected)
         changed = (first["accepted"] != second["accepted"]).any(axis=1)
         changed |= found["reason"].astype(bytes) != expected["reason"].astype(bytes)

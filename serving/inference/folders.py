@@ -10,7 +10,7 @@ def list_versions(base_path: Path) -> dict[int, Path]:
     """The folders named by an integer, newest first. Other names are scratch."""
     try:
         folders = [path for path in base_path.iterdir() if path.name.isascii() and path.name.isdigit()]
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     return dict(sorted(((int(path.name), path) for path in folders if path.is_dir()), reverse=True))
 

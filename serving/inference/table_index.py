@@ -57,7 +57,7 @@ def read_tables(export: Path) -> Portable | None:
     try:
         index = read_json(export / INDEX_PATH, _Index)
         is_unchanged = all(_digest(export / file) == digest for file, digest in index.digests.items())
-    except (OSError, ValueError, msgspec.DecodeError):
+    except OSError, ValueError, msgspec.DecodeError:
         return None
     if index.format_version != FORMAT_VERSION or not is_unchanged:
         return None

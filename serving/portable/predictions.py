@@ -22,7 +22,7 @@ class Prediction:
     reason: str | None = None  # Why the model abstained: "unsure" or "unfamiliar". None if it answered.
 
     @classmethod
-    def from_outputs(cls, outputs: Outputs, top_k: int | None) -> Iterator["Prediction"]:
+    def from_outputs(cls, outputs: Outputs, top_k: int | None) -> Iterator[Prediction]:
         labels, accepted = outputs["labels"], outputs["accepted"]
         passed = map(bytes.decode, labels[accepted].tolist())  # Of all rows, one after another.
         rows = (

@@ -182,7 +182,7 @@ class App:
             unpacked = await asyncio.to_thread(
                 gzip.GzipFile(fileobj=io.BytesIO(data)).read, self._limits.bytes + 1
             )
-        except (OSError, EOFError, zlib.error):
+        except OSError, EOFError, zlib.error:
             raise RequestError("The body is not valid gzip") from None
         self._limits.check_bytes(len(unpacked))
         return unpacked

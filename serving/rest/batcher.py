@@ -38,9 +38,9 @@ class _Job:
     inputs: Tensors
     rows: int  # 0 if it must run alone.
     size: int
-    future: "asyncio.Future[Tensors]"
+    future: asyncio.Future[Tensors]
 
-    def joins(self, other: "_Job") -> bool:
+    def joins(self, other: _Job) -> bool:
         return (
             self.rows > 0
             and other.rows > 0
@@ -100,7 +100,7 @@ class Batcher:
 
     def _submit(
         self, model: SavedModel, signature_name: str, inputs: Tensors, rows: int, size: int
-    ) -> "asyncio.Future[Tensors]":
+    ) -> asyncio.Future[Tensors]:
         future = asyncio.get_running_loop().create_future()
         self._jobs.append(_Job(model, signature_name, inputs, rows, size, future))
         self._arrivals.set()

@@ -19,7 +19,7 @@ _METADATA = """Metadata-Version: 2.1
 Name: {name}
 Version: {version}
 Summary: A text classifier, trained with Charwise.
-Requires-Python: >=3.11
+Requires-Python: >=3.14
 Requires-Dist: numpy>=2
 Requires-Dist: regex>=2024.11
 """

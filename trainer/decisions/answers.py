@@ -33,7 +33,7 @@ class Answers:
     reject_class: int | None = None  # The class of the rows that are examples of what to refuse.
 
     @classmethod
-    def of(cls, table: Mapping[str, np.ndarray], reject_class: int | None) -> "Answers":
+    def of(cls, table: Mapping[str, np.ndarray], reject_class: int | None) -> Answers:
         return cls(**{name: table[name] for name in ANSWER_COLUMNS}, reject_class=reject_class)
 
     @property
@@ -145,13 +145,13 @@ def evaluate(
         "coverage": reasons[""] / ordinary_rows,
         "unfamiliar": reasons[UNFAMILIAR] / ordinary_rows,
         **({"outsiders_accepted": outsiders_reasons[""] / outsiders} if outsiders else {}),
-        "accepted_precision": float(answered.hits.sum() / max(answered.predicted.sum(), 1)),
+        "accepted_precision": float(answered.hits.sum() / max(int(answered.predicted.sum()), 1)),
         "accepted_precision_by_class": {
             name: float(hits / given)
             for name, hits, given in zip(names, answered.hits, answered.predicted, strict=True)
             if given
         },
-        "accepted_recall": float(answered.hits.sum() / max(tally.actual.sum() - outsiders, 1)),
+        "accepted_recall": float(answered.hits.sum() / max(int(tally.actual.sum()) - outsiders, 1)),
         "by_class": tally.by_class(names),
         "confusion": None if summary.multi_label else _matrix(pairs, len(names)),
         "most_confused": [

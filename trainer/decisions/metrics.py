@@ -8,7 +8,7 @@ CALIBRATION_BINS = 15
 THRESHOLDS = (*(step / 20 for step in range(20)), 0.97, 0.98, 0.99, 0.995, 0.999)
 
 
-def f1_scores(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
+def f1_scores(hits: Any, predicted: Any, actual: Any) -> np.ndarray:
     return 2 * hits / np.maximum(predicted + actual, 1)
 
 
@@ -30,7 +30,7 @@ class Tally:
         self.rows = self.exact = 0
         self.hits, self.predicted, self.actual = np.zeros((3, classes), np.int64)
 
-    def add(self, *, actual: np.ndarray, predicted: np.ndarray) -> "Tally":
+    def add(self, *, actual: np.ndarray, predicted: np.ndarray) -> Tally:
         self.rows += len(actual)
         self.exact += int((actual == predicted).all(axis=1).sum())
         self.hits += (actual & predicted).sum(axis=0)

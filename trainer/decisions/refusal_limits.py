@@ -45,7 +45,7 @@ class Sample:
     rows: np.ndarray  # The place of each text in its split.
 
     @classmethod
-    def of(cls, table: pa.Table, summary: Summary, reject_class: int | None) -> "Sample":
+    def of(cls, table: pa.Table, summary: Summary, reject_class: int | None) -> Sample:
         classes = np.full(len(table), -1)
         if not summary.multi_label:
             classes = pc.list_flatten(table["labels"]).to_numpy().astype(np.int64)

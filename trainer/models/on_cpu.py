@@ -31,10 +31,10 @@ class Layout(NamedTuple):
     def blank_place(self) -> Tensor:
         return tf.shape(self.rows)[0] - 1
 
-    def blank_outside(self, inside: Tensor) -> "Layout":
+    def blank_outside(self, inside: Tensor) -> Layout:
         return Layout(self.rows, tf.where(inside, self.places, self.blank_place))
 
-    def pooled(self, size: int) -> "Layout":
+    def pooled(self, size: int) -> Layout:
         """The largest of each `size` positions in turn."""
         windows = tf.pad(tf.reshape(self.places, (-1, size)), [(0, 1), (0, 0)], "CONSTANT", self.blank_place)
         values = tf.reshape(_gather(self.rows, windows), (-1, size, 1, self.rows.shape[1]))

@@ -21,7 +21,7 @@ class Augmenter:
             return texts
         seeds = hashes(f"{self.settings.seed} {pass_number} {text}".encode() for text in texts)
         if self.thesaurus:
-            texts = list(map(self.thesaurus.vary, texts, map(random.Random, seeds.tolist())))
+            texts = list(map(self.thesaurus.vary, texts, map(random.Random, seeds.tolist()), strict=True))
         if "typos" in self.settings.augment:  # Half of the texts stay clean.
             texts = typos.misspell_all(texts, seeds, rates=seeds % 2 * self.settings.typo_rate)
         return texts

@@ -46,7 +46,7 @@ class Thesaurus:
                 headword, senses = line.lower().rsplit("|", 1)
                 terms = [term for _ in range(int(senses)) for term in next(lines).split("|")[1:]]
                 self._add(headword, terms)
-        except (LookupError, ValueError, StopIteration):
+        except LookupError, ValueError, StopIteration:
             raise UserError(
                 f"--thesaurus: {path} is not a whole mythes .dat file, which starts with its encoding's name."
             ) from None

@@ -61,7 +61,7 @@ def _connect(distributed: Any, options: Any, place: str) -> Any:
         if options.scheduler_file:  # Dask would wait for a missing file without end.
             address = read_json(Path(options.scheduler_file))["address"]
         return distributed.Client(address, timeout=options.timeout, set_as_default=False)
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         raise UserError(
             f"No Dask scheduler answers at {place}. Start one with `dask scheduler`, or correct the address."
         ) from None

@@ -26,7 +26,7 @@ _GPU_FAILURE = re.compile(r"(?:failed call to cuInit|Cannot dlopen some GPU|Igno
 
 def cores() -> int:
     """The number of CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @functools.cache

@@ -12,14 +12,12 @@ import difflib
 import os
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
 from transforms.common.errors import UserError
 from transforms.common.wording import as_typed
-
-Settings = TypeVar("Settings")
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
@@ -74,7 +72,7 @@ def choices(value_type: Any) -> list[Any]:
     return [value for info in infos for value in getattr(info, "values", ())]
 
 
-def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Checks and converts `values`, which may be the strings of a command line."""
     declared = declarations(kind)
     checked = {}
@@ -85,7 +83,7 @@ def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     return kind(**checked)
 
 
-def subset(kind: type[Settings], settings: Any) -> Settings:
+def subset[Settings](kind: type[Settings], settings: Any) -> Settings:
     """The part of a larger settings object that `kind` declares."""
     return kind(**{name: getattr(settings, name) for name in declarations(kind)})
 

@@ -195,7 +195,7 @@ def _open_weights(name: str, folder: Path) -> Any:
     safetensors = import_extra("safetensors", extra="transformer")
     try:
         return safetensors.safe_open(os.fspath(folder / WEIGHTS), "numpy")
-    except (OSError, safetensors.SafetensorError):
+    except OSError, safetensors.SafetensorError:
         raise _unsupported(name, f"it has no whole {WEIGHTS}") from None
 
 
@@ -228,7 +228,7 @@ def _stored_names(name: str, file: Any, architecture: Architecture) -> dict[str,
 def _json(name: str, path: Path) -> dict[str, Any]:
     try:
         return msgspec.convert(json.loads(path.read_bytes()), dict)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise _unsupported(name, f"it has no readable {path.name}") from None
 
 

@@ -45,7 +45,7 @@ class Notation:
     has_bare_lists: bool = False
 
     @classmethod
-    def of(cls, sample: Sequence[str]) -> "Notation":
+    def of(cls, sample: Sequence[str]) -> Notation:
         values = [_parse(cell) for cell in sample]
         lengths = Counter(len(value) for value in values if isinstance(value, list) and _is_vector(value))
         length, count = max(lengths.items(), key=lambda item: item[1], default=(0, 0))

@@ -84,7 +84,7 @@ def _read_records(path: Path, encoding: str) -> Iterator[Records]:
                 continue
             try:
                 record = json.loads(line.rstrip(", \t"))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             last_line_is_broken = record is None and line.startswith("{")
             if isinstance(record, dict):

@@ -9,6 +9,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from compression import zstd
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,12 @@ BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 32 << 20
 DELIMITED_SUFFIXES = (".csv", ".tsv")
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+}
 # What Windows and spreadsheets save. On a few accents, rarer code pages would win by chance.
 _LIKELY_ENCODINGS = [
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -39,7 +45,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
             yield stream
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zstd.ZstdError) as error:
         raise UserError(f"{path} is cut short or damaged ({error}). Copy or export it again.") from None
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror or error}.") from None
@@ -73,7 +79,7 @@ def _is_mostly_utf8(sample: bytes) -> bool:
 def checked_encoding(name: str) -> str:
     try:
         "a".encode(name)
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise UserError(f"--encoding={name} is not known. Examples: utf-8, utf-16, cp1252, gbk.") from None
     return codecs.lookup(name).name
 

@@ -36,7 +36,7 @@ class Chunk:
         positions = np.arange(rows, dtype=np.int32) if self.row_files else np.zeros(rows, np.int32)
         return pa.DictionaryArray.from_arrays(positions, self.row_files or [self.file])
 
-    def renamed(self, rename: Callable[[str], str]) -> "Chunk":
+    def renamed(self, rename: Callable[[str], str]) -> Chunk:
         """With other names for its files."""
         malformed = [dataclasses.replace(row, file=rename(row.file)) for row in self.malformed]
         return Chunk(self.batch, rename(self.file), self.lines, malformed, list(map(rename, self.row_files)))
@@ -54,8 +54,8 @@ class Table:
     label_columns: list[str] = field(default_factory=list)
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)  # By column, then by number.
     repeated_columns: dict[str, str] = field(default_factory=dict)  # Such as {"Labels_2": "Labels"}.
-    splits: dict[str, "Table"] = field(default_factory=dict)
-    reviews: list["Table"] = field(default_factory=list)  # Edited files of a review that were given with it.
+    splits: dict[str, Table] = field(default_factory=dict)
+    reviews: list[Table] = field(default_factory=list)  # Edited files of a review that were given with it.
     refusals: Callable[[pa.RecordBatch], dict[int, str]] | None = None  # Rows not to learn from, and why.
 
     @property
@@ -68,7 +68,7 @@ class Table:
         batches = (chunk.batch.slice(0, 1000) for chunk in self.chunks() if len(chunk.batch))
         return next(batches, pa.RecordBatch.from_pylist([], self.schema))
 
-    def with_column(self, column: pa.Field, compute: Callable[[pa.RecordBatch], pa.Array]) -> "Table":
+    def with_column(self, column: pa.Field, compute: Callable[[pa.RecordBatch], pa.Array]) -> Table:
         def chunks() -> Iterator[Chunk]:
             for chunk in self.chunks():
                 yield dataclasses.replace(

@@ -32,7 +32,7 @@ def test_a_resumed_run_ends_with_the_very_weights_of_an_unbroken_one(tmp_path, c
     capsys.readouterr()
     resumed = pipeline.train(**settings)
     assert "Going on from step 10." in capsys.readouterr().out and older.stem.endswith("010")
-    assert all(map(np.array_equal, weights_of(unbroken.folder), weights_of(resumed.folder)))
+    assert all(map(np.array_equal, weights_of(unbroken.folder), weights_of(resumed.folder), strict=True))
     histories = [read_json(run.folder / "model/history.json") for run in (unbroken, resumed)]
     assert histories[0]["epochs"] == histories[1]["epochs"] and histories[1]["refitted"]
     assert not (tmp_path / "run/checkpoints").exists()

@@ -77,7 +77,7 @@ def test_folds_test_every_row_once_and_publish_a_model(tmp_path):
 def test_the_written_config_repeats_the_run(tmp_path):
     first = train(tmp_path, labelled(90), augment="typos", epochs=2, stop_after="train")
     again = pipeline.train(first.folder / "config.toml", output_dir=tmp_path / "again", stop_after="train")
-    assert all(map(np.array_equal, weights_of(first.folder), weights_of(again.folder)))
+    assert all(map(np.array_equal, weights_of(first.folder), weights_of(again.folder), strict=True))
     with pytest.raises(UserError, match="--model cannot change"):
         pipeline.train(first.folder / "config.toml", model="bow")
 

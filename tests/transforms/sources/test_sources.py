@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import sys
+from compression import zstd
 
 import openpyxl
 import pandas
@@ -68,6 +69,7 @@ SAVED_AS = {
     "no_header.csv": as_csv(ROWS),
     "trailing_commas.csv": "text,label\n" + as_csv([[*row, ""] for row in ROWS]),
     "packed.CSV.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv.zst": zstd.compress(CLEAN.encode()),
     "two_returns.csv": CLEAN.replace("7\n", "7\r\r\n"),
     "mixed_ends.csv": CLEAN.replace("true\n", "true\r"),
     "spark.csv": as_csv(TABLE).replace('""', '\\"'),
@@ -137,6 +139,7 @@ def test_a_stray_quote_costs_its_own_line_only(save):
         ("a.csv", "text,label\na,b\nc,d,e\nf,g\n", "line 3: 3 cell"),
         ("a.csv", "text,label\néééé,b\n".encode() + b"\xe9,c\n", "line 3: byte 0xe9"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        ("a.csv.zst", CLEAN.encode(), "damaged"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "cut short"),
         ("a.json", '[{"text": "a"}, {"te', "cut short"),
         ("a.parquet", "PAR1 and no more", "cut short"),
