@@ -9,7 +9,7 @@ from serving.classifier import Classifier, read_card
 from serving.export.card import ModelCard
 from trainer.decisions.answers import Answers, label_matrix
 from trainer.decisions.metrics import Tally
-from transforms.ingest.dataset import Dataset, Split
+from transforms.ingest.dataset import Dataset
 from transforms.sources.cells import fold
 
 MOST_ROWS = 5_000
@@ -48,19 +48,21 @@ def gather(new: Path, old: Path, dataset: Dataset, trained_keys: np.ndarray, fol
     A model that was cross-validated has learnt every row, so its folds answer for it.
     """
     summary, classes = dataset.summary, list(map(fold, read_card(old).classes))
-    split: Split = "test" if summary.rows["test"] else "train"
+    # With no row held out, the training rows stand in.
+    tables = dataset.scored_tables() if summary.scored_rows else dataset.tables("train")
     names = list(map(fold, summary.classes + summary.unseen_classes))
     columns, draws = [names.index(name) for name in classes], np.random.default_rng(0)
     texts, labels, keys, chosen = list[str](), [], [], []
-    for table in dataset.tables(split):
+    share = MOST_ROWS / (summary.scored_rows or summary.rows["train"])
+    for table in tables:
         actual = label_matrix(table["labels"], len(names))[:, columns]
         usable = actual.any(axis=1) | summary.multi_label
-        usable &= draws.random(len(table)) < MOST_ROWS / summary.rows[split]  # The file may be sorted.
+        usable &= draws.random(len(table)) < share  # The file may be sorted.
         texts += table["text"].filter(usable).to_pylist()
         labels.append(actual[usable])
         chosen.append(usable)
         keys.append(table["key"].to_numpy()[usable])
-    is_unseen = ~np.isin(np.concatenate(keys), trained_keys) & (split == summary.scored_split)
+    is_unseen = ~np.isin(np.concatenate(keys), trained_keys) & (summary.scored_rows > 0)
     if summary.scored_split == "train":
         with np.load(fold_answers) as stored:
             ours = {name: column[np.concatenate(chosen)] for name, column in stored.items()}

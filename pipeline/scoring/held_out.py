@@ -198,7 +198,7 @@ class _Suspects:
 def _typo_sample(dataset: Dataset) -> pa.Table:
     """Every row draws a lot, since the file may be sorted, and the lowest lots that fit are kept."""
     draws, kept, start, lowest_dropped = np.random.default_rng(0), list[pa.Table](), 0, 1.0
-    for table in dataset.tables(dataset.summary.scored_split):
+    for table in dataset.scored_tables():
         lots = draws.random(len(table))
         columns = {
             "text": pc.utf8_slice_codeunits(table["text"], 0, TYPO_CHARACTERS),

@@ -26,7 +26,7 @@ def inputs(context: Context) -> Any:
 
 def work(context: Context, folder: Path, say: Say) -> None:
     config, history, summary, test = context.config, read_history(context), context.dataset.summary, None
-    if summary.rows[summary.scored_split]:
+    if summary.scored_rows:
         scale, shown = MODELS[config.model].batch_scale, not config.quiet
         test = assess(_answerers(context), context.dataset, folder, batch_scale=scale, progress_bars=shown)
         restore_last_fit(context)

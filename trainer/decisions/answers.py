@@ -96,8 +96,8 @@ def evaluate(
     on_batch: Callable[[Judged], None] = lambda batch: None,
 ) -> dict[str, Any]:
     """The main scores of metrics.json, by one model or one for each fold. Unseen labels count as errors."""
-    summary, split = dataset.summary, dataset.summary.scored_split
-    shards = zip(itertools.cycle(answerers), dataset.tables(split))
+    summary = dataset.summary
+    shards = zip(itertools.cycle(answerers), dataset.scored_tables())
     batches = ((answer, batch) for answer, table in shards for batch in table_batches(table, batch_scale))
     names, unseen = summary.classes + summary.unseen_classes, [(0, 0), (0, len(summary.unseen_classes))]
     tally, answered, reliability, curve = Tally(len(names)), Tally(len(names)), Reliability(), CoverageCurve()
@@ -105,7 +105,7 @@ def evaluate(
     label_sets = Counter[tuple[int, ...]]()
     profile = AnswerProfile(summary.classes)
     reasons, outsiders_reasons = Counter[str](), Counter[str]()  # Outsiders are the rows of the reject class.
-    with progress_bar("Evaluating", total=summary.rows[split], shown=progress_bars) as bar:
+    with progress_bar("Evaluating", total=summary.scored_rows, shown=progress_bars) as bar:
         for answer, batch in batches:
             judged = judge(answer, batch, summary)
             answers, actual = judged.answers, judged.actual

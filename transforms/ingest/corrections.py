@@ -54,6 +54,8 @@ class Corrections:
         for key, verdict in zip(keys.tolist(), self._verdicts, strict=True):
             self._by_key.setdefault(key, []).append(verdict)
         self._keys = np.unique(keys)
+        # Of the texts that a review picked for labelling.
+        self.picked_keys = keys[np.array([verdict.old is None for verdict in self._verdicts], bool)]
 
     def apply(
         self,

@@ -56,6 +56,7 @@ class Summary:
     rows: dict[str, int]  # By split.
     class_rows: list[int]  # Training rows of each class.
     # Small data is cross-validated: training shard k is fold k, and there are no validation rows.
+    # One more shard may follow, with the rows that a review picked. Every fold's model learns from those.
     fold_rows: list[int] = field(default_factory=list)
 
     @property
@@ -71,6 +72,10 @@ class Summary:
     def scored_split(self) -> Split:
         """The rows behind the test scores. Without test rows, a fold is scored by a model that lacked it."""
         return "train" if self.folds and not self.rows["test"] else "test"
+
+    @property
+    def scored_rows(self) -> int:
+        return self.rows["test"] or sum(self.fold_rows)
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,13 @@ class Dataset:
 
     @property
     def held_out_shards(self) -> list[Path]:
-        return self.shards("train" if self.summary.folds else "validation")
+        folds = self.summary.folds
+        return self.shards("train")[:folds] if folds else self.shards("validation")
 
     def tables(self, split: Split) -> Iterator[pa.Table]:
-        return (pq.read_table(shard) for shard in self.shards(split))
+        return map(pq.read_table, self.shards(split))
+
+    def scored_tables(self) -> Iterator[pa.Table]:
+        """The rows behind the test scores."""
+        is_tested = self.summary.scored_split == "test"
+        return map(pq.read_table, self.shards("test") if is_tested else self.held_out_shards)

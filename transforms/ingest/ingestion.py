@@ -23,12 +23,14 @@ from transforms.ingest.label_checks import check_constant, check_minus_one
 from transforms.ingest.labels import LabelReader
 from transforms.ingest.layout import Layout, find_layout, has_labels
 from transforms.ingest.near_duplicates import find_groups
-from transforms.ingest.row_numbers import RowNumbers, partitions
+from transforms.ingest.row_numbers import RowNumbers, is_among, partitions
 from transforms.ingest.rows import SCRATCH_SCHEMA, RowReader, row_fields
 from transforms.ingest.shards import Shard, plan_shards, write_shards
 from transforms.ingest.splits import (
+    FOLDS,
     MIN_TEXTS_TO_SPLIT,
     OVERLAP,
+    PICKED,
     SURPLUS,
     TEST,
     TRAIN,
@@ -54,6 +56,7 @@ class _Data:
     texts: Path
     layout: Layout  # Of the first table.
     reader: RowReader
+    picked_keys: np.ndarray  # Of the texts that a review picked for labelling.
 
 
 def ingest(settings: DataSettings, folder: Path, *, say: Say) -> Summary:
@@ -81,9 +84,9 @@ def ingest(settings: DataSettings, folder: Path, *, say: Say) -> Summary:
             together = "key" if findings.near_duplicates_on_both_sides else "near"
             splits = assign(data.rows, together, data.given, label_sets, len(names), whole)
             units = data.rows["group" if settings.group_column else together]
-            folds, is_training = np.zeros_like(splits), splits == TRAIN
-            folds[is_training] = deal_folds(
-                units[is_training], numbers[is_training], label_sets, len(names), settings.seed
+            folds, is_dealt = np.full_like(splits, FOLDS), (splits == TRAIN) & (data.given != PICKED)
+            folds[is_dealt] = deal_folds(
+                units[is_dealt], numbers[is_dealt], label_sets, len(names), settings.seed
             )
         carved = (splits > TRAIN) & (data.given == TRAIN)
         unsplit = set(classes) - set(classes_in(carved)) if carved.any() and not settings.time_column else ()
@@ -191,7 +194,11 @@ def _read(
     texts, rows = scratch / "texts", RowNumbers(scratch, row_fields(settings))
     with pa.OSFile(str(texts), "wb") as file, pa.ipc.new_stream(file, SCRATCH_SCHEMA) as writer:
         reader = RowReader(settings, labels, writer, rows, folder / UNUSABLE_FILE)
-        counts = [_read_reviewed(reader, *pair, say) for pair in zip(tables.values(), layouts, strict=True)]
+        reviewed = [Corrections(table.reviews, labels) for table in tables.values()]
+        counts = [
+            _read_reviewed(reader, *each, say)
+            for each in zip(tables.values(), layouts, reviewed, strict=True)
+        ]
     pa.default_memory_pool().release_unused()  # The next steps need room, but none of Arrow's.
     given = np.repeat(np.array(list(tables), np.int8), counts)
     if (is_unlabelled := reader.leave_out_unlabelled(texts)).any():
@@ -199,12 +206,13 @@ def _read(
         say('No row has several labels, so those with none are left out. --label_separator="|" keeps them.')
     for split in tables.keys() - set(np.unique(given)):
         raise UserError(f"No row of {tables[split].name} has a label in {listed(layouts[0].labels)}.")
-    return _Data(rows, given, texts, layouts[0], reader)
+    return _Data(rows, given, texts, layouts[0], reader, reviewed[0].picked_keys)
 
 
-def _read_reviewed(reader: RowReader, table: Table, layout: Layout, say: Say) -> int:
+def _read_reviewed(
+    reader: RowReader, table: Table, layout: Layout, corrections: Corrections, say: Say
+) -> int:
     """Reads a table as its reviews mend and extend it, and returns the number of usable rows."""
-    corrections = Corrections(table.reviews, reader.labels)
     count = reader.read(table, layout, corrections)
     if added := corrections.additions():
         count += reader.read(added, ADDED_LAYOUT, corrections)
@@ -237,12 +245,25 @@ def _split(
 ) -> tuple[np.ndarray, Findings]:
     """Near-duplicates stay on one side, unless nearly all texts follow a few patterns, as log lines do."""
     data.rows["near"], count = find_groups(data.rows)
+    _mark_picked(data, classes, settings)
     splits = assign(data.rows, "near", data.given, label_sets, classes, settings)
     if count and is_starved(splits, data.given, settings):
         by_key = assign(data.rows, "key", data.given, label_sets, classes, settings)
         if not is_starved(by_key, data.given, settings):
             return by_key, Findings(near_duplicate_texts=count, near_duplicates_on_both_sides=True)
     return splits, Findings(near_duplicate_texts=count)
+
+
+def _mark_picked(data: _Data, classes: int, settings: DataSettings) -> None:
+    """A review picks hard texts. Held out, they would skew the scores, the calibration and the thresholds."""
+    # An order in time is respected, and a review itself must score every row.
+    if not len(data.picked_keys) or settings.time_column or settings.cross_validate_below == ALWAYS:
+        return
+    is_picked = (data.given == TRAIN) & is_among(data.rows["key"], data.picked_keys)
+    for unit in ("near", "group") if settings.group_column else ("near",):  # Such rows go with their like.
+        is_picked &= ~is_among(data.rows[unit], data.rows[unit][~is_picked])
+    if np.count_nonzero((data.given == TRAIN) & ~is_picked) >= MIN_TEXTS_TO_SPLIT * classes:
+        data.given[is_picked] = PICKED
 
 
 def _is_small(data: _Data, tables: dict[int, Table], settings: DataSettings) -> bool:
@@ -362,7 +383,7 @@ def _write(
         label_columns=data.layout.labels,
         rows={name: int((splits == split).sum()) for split, name in enumerate(SPLITS)},
         class_rows=class_rows[: len(classes)].tolist(),
-        fold_rows=[] if folds is None else np.bincount(folds[splits == TRAIN]).tolist(),
+        fold_rows=[] if folds is None else np.bincount(folds[(splits == TRAIN) & (folds < FOLDS)]).tolist(),
     )
     write_json(folder / "summary.json", summary)
     return summary

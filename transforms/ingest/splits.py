@@ -16,6 +16,7 @@ from transforms.ingest.text_hashes import scramble
 TRAIN, VALIDATION, TEST = range(3)  # Positions in SPLITS.
 # Left out: the text is in a later split, is more than was asked for, or awaits its label.
 OVERLAP, SURPLUS, UNLABELLED = -1, -2, -3
+PICKED = -4  # A row that is given as this is trained on, and never scored.
 MIN_TEXTS_TO_SPLIT = 5
 FOLDS = 4  # Of small data.
 
@@ -46,21 +47,22 @@ def assign(
     test_share = 0 if TEST in given else 1 / settings.folds if settings.folds else settings.test_fraction
     validation_share = 0 if VALIDATION in given else settings.validation_fraction / (1 - test_share)
     numbers = rows["label_set"][pool]
-    strata = _rarest_labels(label_sets, class_counts(label_sets, numbers, classes))[numbers]
+    rarest = _rarest_labels(label_sets, class_counts(label_sets, numbers, classes))
     units = rows["group" if settings.group_column else together][pool]
     if settings.time_column:
         splits[pool] = _by_time(rows["time"][pool], units, test_share, validation_share, settings)
     else:
-        carved = _by_hash(units, strata, test_share, validation_share, settings)
+        carved = _by_hash(units, rarest[numbers], test_share, validation_share, settings)
         carved[_needed_in_training(carved, units, numbers, label_sets, classes)] = TRAIN
         splits[pool] = carved
     del numbers, units
+    splits[given == PICKED] = TRAIN
     # Groups and times outrank texts, so a text may now stand on both sides.
     if settings.group_column or settings.time_column:
         _leave_out_overlap(splits, rows[together])
     if settings.rows_per_class or settings.train_fraction < 1:
-        is_training = splits[pool] == TRAIN
-        training, strata = np.flatnonzero(pool)[is_training], strata[is_training]
+        training = np.flatnonzero(splits == TRAIN)
+        strata = rarest[rows["label_set"][training]]
         order = np.lexsort((scramble(rows["identity"][training], settings.seed, "limit"), strata))
         ranks = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
         limits = np.minimum(np.bincount(strata) * settings.train_fraction, settings.rows_per_class or np.inf)

@@ -1,6 +1,7 @@
 import csv
 import json
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
@@ -198,3 +199,22 @@ def test_texts_and_labels_survive_the_round_trip(tmp_path_factory, text):
     assert not row[2].startswith(("@", "=", "-")) and row[3] == "'007"
     saved = save(written, [row], header, delimiter=";")
     assert (text, "007") in ingested(save(folder / "own.csv", ROWS), saved).train
+
+
+@pytest.mark.parametrize("cross_validate_below", [0, 2000])
+def test_picked_rows_are_only_trained_on(tmp_path, cross_validate_below):
+    words = np.random.default_rng(0).choice(list("abcdefghijklmnop"), (260, 4, 6))
+    rows = [(" ".join(map("".join, text)), "ab"[number % 2]) for number, text in enumerate(words)]
+    ordinary, picked = rows[:60], rows[60:]
+    awaiting = [(text, "") for text, _ in picked[:20]]
+    files = (
+        save(tmp_path / "tickets.csv", ordinary + awaiting),
+        review_file(tmp_path / "to_label.csv", picked),
+    )
+    run = Run(Paths(map(str, files)), cross_validate_below=cross_validate_below)
+    alone = Run(ordinary, cross_validate_below=cross_validate_below)
+    assert (run.validation, run.test) == (alone.validation, alone.test)
+    assert sorted(run.train) == sorted(alone.train + picked)
+    assert run.summary.fold_rows == alone.summary.fold_rows
+    if cross_validate_below:
+        assert sorted(run.tables["train"][-1]["text"].to_pylist()) == sorted(dict(picked))
