@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +21,12 @@ COMMANDS = (
     "serving.predict",
     "serving.server",
 )
+# A child's peak memory starts at its parent's, so a small process stands between.
+_WRAPPER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -86,6 +93,13 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def seconds_and_megabytes(command: list[str]) -> tuple[float, int]:
+    """The time and the peak memory of a command. This needs Linux."""
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", _WRAPPER, *command], stdout=subprocess.PIPE, check=True)
+    return time.perf_counter() - started, int(done.stdout.split()[-1]) >> 10
 
 
 def rate(work: Callable[[Any], object], batches: Sequence[Any], *, rows: int, warm_up: int = 1) -> float:

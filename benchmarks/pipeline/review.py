@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import pipeline
-from benchmarks.common import read, row, run_part
+from benchmarks.common import row, run_part, shuffled
 
 FLIPPED = 0.05
 NOISY_SETS = {"trec": 5_381, "banking77": 5_000, "sst2": 5_000, "goemotions": 6_000}  # Rows
@@ -24,9 +24,8 @@ DRIFT_SETS = {"banking77": (5_000, "trec"), "trec": (600, "banking77"), "sst2": 
 SAMPLES = 400
 
 
-def shuffled(folder: Path, rows: int | None = None) -> pd.DataFrame:
-    table = pd.DataFrame(dict(zip(("text", "label"), read(folder, "train"), strict=True)))
-    return table.sample(frac=1, random_state=0).drop_duplicates("text").reset_index(drop=True)[:rows]
+def different_rows(folder: Path, rows: int | None = None) -> pd.DataFrame:
+    return shuffled(folder, "train").drop_duplicates("text").reset_index(drop=True)[:rows]
 
 
 def saved(table: pd.DataFrame, path: Path) -> Path:
@@ -37,7 +36,7 @@ def saved(table: pd.DataFrame, path: Path) -> Path:
 
 def with_flips(flags: argparse.Namespace, name: str) -> tuple[pd.DataFrame, Path]:
     """In some rows, one label gives way to a random other. The column `true` has the labels as they were."""
-    table, draws = shuffled(flags.data / name, NOISY_SETS[name]), np.random.default_rng(0)
+    table, draws = different_rows(flags.data / name, NOISY_SETS[name]), np.random.default_rng(0)
     table["true"], classes = table["label"], sorted(set("|".join(table["label"]).split("|")))
     for at in draws.choice(len(table), round(FLIPPED * len(table)), replace=False):
         labels = table.loc[at, "label"].split("|")
@@ -112,7 +111,7 @@ def mending(flags: argparse.Namespace) -> None:
 
 def labelling(flags: argparse.Namespace) -> None:
     """Test errors on banking77, after rounds of to_label.csv and with random rows."""
-    table, folder = shuffled(flags.data / "banking77"), flags.work / "review/labelling"
+    table, folder = different_rows(flags.data / "banking77"), flags.work / "review/labelling"
     pool, sources = saved(table.assign(label=""), folder / "pool.csv"), []
     sources.append(saved(table[:FIRST_ROWS], folder / "first.csv"))
     for number in range(ROUNDS):
@@ -141,7 +140,7 @@ def drift(flags: argparse.Namespace) -> None:
     row("Data", "Rows", "Foreign texts", *(f"{share:.0%} of {size}" for size, share in shares))
     for name, (rows, other) in DRIFT_SETS.items():
         table, folder, draws = (
-            shuffled(flags.data / name),
+            different_rows(flags.data / name),
             flags.work / "review/drift",
             np.random.default_rng(0),
         )
@@ -149,7 +148,8 @@ def drift(flags: argparse.Namespace) -> None:
         pipeline.train(input=source, output_dir=folder / name, publish="always", quiet=True)
         model = Classifier.load(folder / name)
         own, foreign = (
-            model.tabulate(each["text"][:5_000]) for each in (table[rows:], shuffled(flags.data / other))
+            model.tabulate(each["text"][:5_000])
+            for each in (table[rows:], different_rows(flags.data / other))
         )
         alarms = np.zeros((SAMPLES, len(shares)))
         for sample, column in np.ndindex(alarms.shape):

@@ -12,9 +12,7 @@ The last line of a table, with nothing left to do, is what starting the command 
 import argparse
 import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pipeline
@@ -25,24 +23,12 @@ from transforms.common.runtime import load_beam, load_tensorflow
 _DATA_STAGES = {"Ingest and audit": "audit", "Transform": "transform"}
 _STAGES = _DATA_STAGES | {"One pass of training": "train", "Evaluation": "evaluate", "Start-up": "evaluate"}
 _DOCUMENT_SENTENCES = 1_650  # About 100 KB.
-# A child's peak memory starts at its parent's, so a small process stands between.
-_WRAPPER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def measure(source: Path, output: Path, *flags: str) -> tuple[float, int]:
     """Seconds and peak megabytes."""
     command = [sys.executable, "-m", "pipeline.run", f"--input={source}", f"--output_dir={output}", *flags]
-    started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _WRAPPER, *command, "--epochs=1", "--quiet"],
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-    return time.perf_counter() - started, int(done.stdout.split()[-1]) >> 10
+    return common.seconds_and_megabytes([*command, "--epochs=1", "--quiet"])
 
 
 def fresh(flags: argparse.Namespace, name: str) -> Path:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from transforms.common.errors import UserError
 from transforms.common.progress import Say
-from transforms.common.wording import counted, listed
+from transforms.common.wording import counted
 from transforms.ingest.data_settings import ReadSettings
 from transforms.sources import join_text
 from transforms.sources.unlabelled import open_texts
@@ -19,11 +19,7 @@ def stream_texts(
     source: Any, read: ReadSettings, trained_columns: Sequence[str], say: Say, *, paper_fields: bool
 ) -> Iterator[pa.Table]:
     """Gives tables of `text`, `file` and `line`. A missing file or column is an error at once."""
-    table, columns = open_texts(source, read, trained_columns)
-    for note in table.notes:
-        say(note)
-    is_plain = len(table.columns) == 1 and not table.has_header
-    say(f"{table.name}: " + ("one text a line." if is_plain else f"texts from {listed(columns)}."))
+    table, columns = open_texts(source, read, trained_columns, say)
 
     def tables() -> Iterator[pa.Table]:
         usable, unusable = 0, 0

@@ -72,6 +72,6 @@ def model_fingerprint(context: Context) -> str:
     """Names all that a run's model depends on, before any of it is made."""
     from pipeline.stages import transform
 
-    network = MODELS[context.config.model].network.partition(":")[0]
+    network = MODELS[context.config.model].network_module
     parts = transform.inputs(context), context.config.model_values()
-    return caching.fingerprint(parts, transform.__name__, f"{__package__}.train", f"trainer.models.{network}")
+    return caching.fingerprint(parts, transform.__name__, f"{__package__}.train", network)

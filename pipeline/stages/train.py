@@ -89,10 +89,10 @@ class Plan:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        config, network = self.config, MODELS[self.config.model].network.partition(":")[0]
+        config = self.config
         settings = [subset(kind, config) for kind in (NetworkSettings, TrainingSettings)]
         parts = self.records.fingerprint, config.model, settings, choose_metric(config, self.summary)
-        return fingerprint(parts, __name__, f"trainer.models.{network}")
+        return fingerprint(parts, __name__, MODELS[config.model].network_module)
 
     @property
     def ticket(self) -> int:

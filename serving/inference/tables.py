@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from serving.classifier import Classifier, read_card
 from serving.export.card import ModelCard
-from transforms.common.wording import counted, listed, printable
+from transforms.common.wording import counted, printable
 from transforms.ingest.data_settings import ReadSettings
 from transforms.sources import Table, join_text
 from transforms.sources.unlabelled import open_texts
@@ -26,7 +26,7 @@ def predict_table(
     export: Path, source: Any, output: str, read: ReadSettings, *, top_k: int | None, explain: bool
 ) -> int:
     card = read_card(export)
-    table, columns = _open_texts(source, read, card)
+    table, columns = open_texts(source, read, card.text_columns, _tell)
     rows = 0
 
     def answered() -> Iterator[pa.RecordBatch]:
@@ -42,21 +42,12 @@ def predict_table(
 
 def read_texts(source: Any, read: ReadSettings, card: ModelCard) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
     """Batches of rows, each with its texts joined as in training. A missing column is an error at once."""
-    return _batches(*_open_texts(source, read, card), card)
+    return _batches(*open_texts(source, read, card.text_columns, _tell), card)
 
 
 def _tell(line: str) -> None:
     """Standard output is for the answers alone."""
     print(printable(line), file=sys.stderr)
-
-
-def _open_texts(source: Any, read: ReadSettings, card: ModelCard) -> tuple[Table, list[str]]:
-    table, columns = open_texts(source, read, card.text_columns)
-    for note in table.notes:
-        _tell(note)
-    is_plain = len(table.columns) == 1 and not table.has_header
-    _tell(f"{table.name}: " + ("one text a line." if is_plain else f"texts from {listed(columns)}."))
-    return table, columns
 
 
 def _batches(table: Table, columns: list[str], card: ModelCard) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:

@@ -41,6 +41,10 @@ class Entry:
     takes_one_hot: bool = False  # Whether --embeddings=one_hot is possible.
     staged_search: bool = False  # Whether a search varies one setting at a time, and not all at random.
 
+    @property
+    def network_module(self) -> str:
+        return f"trainer.models.{self.network.partition(':')[0]}"
+
 
 _CHARACTERS = ("alphabet", "alphabet_characters")
 _VECTORS = ("pretrained", "learn_vectors", "embedding_size", "vocabulary_size")

@@ -4,17 +4,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from transforms.common.progress import Say
+from transforms.common.wording import listed
 from transforms.ingest.data_settings import ReadSettings
 from transforms.sources.columns import find_text_columns
 from transforms.sources.opening import open_table
 from transforms.sources.table import Table
 
 
-def open_texts(source: Any, read: ReadSettings, trained_columns: Sequence[str]) -> tuple[Table, list[str]]:
-    """The table, and the columns that hold its texts."""
+def open_texts(
+    source: Any, read: ReadSettings, trained_columns: Sequence[str], say: Say
+) -> tuple[Table, list[str]]:
+    """The table, and the columns that hold its texts. `say` is told how it was read."""
     # The names from training also help the reader to tell a header from a row.
     table = open_table(source, replace(read, text_column=read.text_column or tuple(trained_columns)))
-    return table, find_text_columns(table, read.text_column or remembered_columns(trained_columns, table))
+    columns = find_text_columns(table, read.text_column or remembered_columns(trained_columns, table))
+    for note in table.notes:
+        say(note)
+    is_plain = len(table.columns) == 1 and not table.has_header
+    say(f"{table.name}: " + ("one text a line." if is_plain else f"texts from {listed(columns)}."))
+    return table, columns
 
 
 def remembered_columns(trained_columns: Sequence[str], table: Table) -> Sequence[str]:
