@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.trainer import stock
-from trainer.model import Blueprint, Model
+from trainer.model import Blueprint, Model, has_fast_bfloat16
 from trainer.models import convolution, deep_cnn, on_cpu, winograd
 from trainer.models.network import Problem
 from trainer.training_settings import NetworkSettings
@@ -125,7 +125,8 @@ def test_mixed_precision_is_close_and_keeps_float32_weights():
     logits, gradients = packed(model)(texts)
     assert {layer.compute_dtype for layer in model.network.convolutions} == {"bfloat16"}
     assert {gradient.dtype for gradient in gradients} == {tf.float32}
-    assert_close(logits, fast_and_plain(123)[0](texts)[0], 0.05)
+    # Processors without the instructions use other kernels, which round in other places.
+    assert_close(logits, fast_and_plain(123)[0](texts)[0], 0.05 if has_fast_bfloat16() else 0.08)
 
 
 @pytest.mark.parametrize("width", [3, 7])
