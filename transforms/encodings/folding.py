@@ -141,6 +141,9 @@ class Composer(tf.Module):
         joins = (pairs > 0) & (is_adjacent | (previous < classes))  # A mark blocks others of its class.
         earliest = tf.math.unsorted_segment_min(tf.where(joins, places, 2**62), runs, tf.size(runs))
         joins = places == tf.gather(earliest, runs)
+        # In a few scripts, such as Kirat Rai, a letter may itself be joining the one before. It goes first.
+        is_joining = tf.tensor_scatter_nd_update(points < 0, places[:, None], joins)
+        joins &= ~tf.gather(is_joining, letters)
         composites = tf.gather(self._composites, flat.keep(pairs, joins))
         points = tf.tensor_scatter_nd_update(points, flat.keep(letters, joins)[:, None], composites)
         gone = flat.keep(places, joins)
@@ -162,10 +165,13 @@ def shared_normalizer(keeps_case: bool) -> Normalizer:
 def replacements(keeps_case: bool) -> dict[str, str]:
     """Maps each character that folding changes to what it becomes."""
     invisible = dict.fromkeys(point for first, last in _INVISIBLE for point in range(first, last + 1))
+    # A composite whose first part could join the letter before it is left in parts, for `Composer` to settle.
+    seconds = {pair[1] for pair in _compositions()}
+    unsettled = {ord(each): parts for each, parts in _decompositions().items() if parts[0] in seconds}
 
     def fold(text: str) -> str:
         text = unicodedata.normalize("NFKD", text).translate(invisible)
-        return unicodedata.normalize("NFKC", text if keeps_case else text.casefold())
+        return unicodedata.normalize("NFKC", text if keeps_case else text.casefold()).translate(unsettled)
 
     folded = {each: fold(each) for each in itertools.chain(_special(), map(chr, invisible))}
     return {each: result for each, result in folded.items() if result != each}

@@ -49,6 +49,18 @@ def test_no_text_is_taken_for_settled_too_soon(text):
     assert stripped(traced(False)(tf.constant([text]))) == stripped(tf_text.case_fold_utf8([text]))
 
 
+@pytest.mark.parametrize(
+    "vowels", [range(0x1611E, 0x1612A), range(0x16D63, 0x16D6B), range(0x113C2, 0x113CA)]
+)
+def test_vowels_that_are_made_of_vowels_are_composed(vowels):
+    texts = ["a" + chr(first) + chr(second) for first in vowels for second in vowels]
+    expected = [unicodedata.normalize("NFKC", text) for text in texts]
+    assert stripped(traced(True)(tf.constant(texts))) == stripped(tf.constant(expected))
+    assert [stripped(traced(True)(tf.constant([text])))[0] for text in texts] == stripped(
+        tf.constant(expected)
+    )
+
+
 def test_accents_are_stripped_as_bert_does():
     texts = ["Việt", "plain", "한글", "が", "e\u0301", ""]
     expected = tf.strings.regex_replace(tf_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
