@@ -7,12 +7,12 @@
 
 Each figure is of a whole `python -m pipeline.run`, which finds the stages before its --stop_after done.
 The last line of a table, with nothing left to do, is what starting the command costs.
+`rows` takes about half an hour on two cores.
 """
 
 import argparse
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pipeline
@@ -20,15 +20,20 @@ from benchmarks import common
 from benchmarks.transforms import scale_rows
 from transforms.common.runtime import load_beam, load_tensorflow
 
-_DATA_STAGES = {"Ingest and audit": "audit", "Transform": "transform"}
-_STAGES = _DATA_STAGES | {"One pass of training": "train", "Evaluation": "evaluate", "Start-up": "evaluate"}
+_STAGES = {
+    "Ingest and audit": "audit",
+    "Transform": "transform",
+    "Training": "train",
+    "Evaluation, export and report": None,
+    "The same command again": None,
+}
+_NEWS_SENTENCES = 4  # About 240 characters, as a row of AG News has.
 _DOCUMENT_SENTENCES = 1_650  # About 100 KB.
 
 
-def measure(source: Path, output: Path, *flags: str) -> tuple[float, int]:
-    """Seconds and peak megabytes."""
-    command = [sys.executable, "-m", "pipeline.run", f"--input={source}", f"--output_dir={output}", *flags]
-    return common.seconds_and_megabytes([*command, "--epochs=1", "--quiet"])
+def measure(source: Path, output: Path, **flags: object) -> tuple[float, int]:
+    command = common.command("pipeline.run", input=source, output_dir=output, quiet=None, **flags)
+    return common.seconds_and_megabytes(command)
 
 
 def fresh(flags: argparse.Namespace, name: str) -> Path:
@@ -36,16 +41,15 @@ def fresh(flags: argparse.Namespace, name: str) -> Path:
     return output
 
 
-def table(
-    flags: argparse.Namespace, sources: dict[str, Path], model: str, *, data_only: bool = False
-) -> None:
+def table(flags: argparse.Namespace, sources: dict[str, Path]) -> None:
     """With two sources, also how much the second takes over the first."""
+    model = flags.model
     ratios = ["Time ratio", "Memory ratio"] * (len(sources) == 2)
     common.row(model, *(f"{name}, {unit}" for name in sources for unit in ("s", "MB")), *ratios)
     outputs = [fresh(flags, f"{model}-{source.stem}") for source in sources.values()]
-    for title, stage in (_DATA_STAGES if data_only else _STAGES).items():
+    for title, stage in _STAGES.items():
         found = [
-            measure(source, output, f"--model={model}", f"--stop_after={stage}")
+            measure(source, output, model=model, **{"stop_after": stage} if stage else {})
             for source, output in zip(sources.values(), outputs, strict=True)
         ]
         growth = [last / first for first, last in zip(*found, strict=True)] if ratios else []
@@ -56,22 +60,20 @@ def table(
 
 def rows(flags: argparse.Namespace) -> None:
     sizes = flags.rows or [360_000, 3_600_000]
-    sources = {f"{size:,} rows": scale_rows.make(flags.data, flags.work, rows=size) for size in sizes}
-    if not flags.model:
-        table(flags, sources, "auto", data_only=True)
-    table(flags, sources, flags.model or "ngrams_tfidf")
+    files = (scale_rows.make(flags.data, flags.work, rows=size, sentences=_NEWS_SENTENCES) for size in sizes)
+    table(flags, {f"{size:,} rows": file for size, file in zip(sizes, files, strict=True)})
 
 
 def classes(flags: argparse.Namespace) -> None:
     for size in flags.rows or [36_000]:
         source = scale_rows.make(flags.data, flags.work, rows=size, classes=1_000)
-        table(flags, {f"{size:,} rows in 1,000 classes": source}, flags.model or "auto")
+        table(flags, {f"{size:,} rows in 1,000 classes": source})
 
 
 def documents(flags: argparse.Namespace) -> None:
     for size in flags.rows or [200]:
         source = scale_rows.make(flags.data, flags.work, rows=size, sentences=_DOCUMENT_SENTENCES)
-        table(flags, {f"{size:,} texts of 100 KB": source}, flags.model or "auto")
+        table(flags, {f"{size:,} texts of 100 KB": source})
 
 
 def dask(flags: argparse.Namespace) -> None:
@@ -107,7 +109,7 @@ def main() -> None:
     parser.add_argument(
         "--rows", type=lambda text: list(map(int, common.names(text))), help="Such as 1000,10000."
     )
-    parser.add_argument("--model", help="By default auto; `rows` trains ngrams_tfidf in its place.")
+    parser.add_argument("--model", default="auto")
     flags = parser.parse_args()
     parts[flags.part](flags)
 
