@@ -7,7 +7,7 @@ import pytest
 
 import pipeline
 from serving import Classifier
-from tests.examples import KEYWORDS, labelled
+from tests.examples import KEYWORDS, labelled, review_file, write_csv
 from transforms.ingest.dataset import Dataset
 
 QUICK = {"model": "bow_tfidf", "cross_validate_below": 1_000, "epochs": 20}
@@ -35,6 +35,18 @@ def test_the_gate_judges_by_the_folds_and_a_test_file_stays_apart(tmp_path, caps
         input=labelled(90), test_input=held_out, output_dir=tmp_path, stop_after="evaluate", **QUICK
     )
     assert run.metrics["train"]["rows"] == 60 and "fold_accuracies" not in run.metrics["test"]
+
+
+def test_rows_that_a_review_picked_are_learnt_and_never_scored(tmp_path):
+    draws, files = random.Random(0), [write_csv(tmp_path / "tickets.csv", labelled(90))]
+    before = pipeline.train(input=files, output_dir=tmp_path / "run", min_texts=1, **QUICK)
+    hard = [("".join(draws.choices("bcdfghjklm", k=9)), draws.choice(list(KEYWORDS))) for _ in range(60)]
+    files.append(review_file(tmp_path / "to_label.csv", hard))
+    run = pipeline.train(input=files, output_dir=tmp_path / "run", min_texts=1, **QUICK)
+    assert (run.version, run.metrics["train"]["rows"], run.metrics["test"]["rows"]) == (2, 150, 90)
+    assert run.metrics["test"]["accuracy"] > before.metrics["test"]["accuracy"] - 0.05
+    answers = Classifier.load(run.folder).predict([text for text, _ in hard])
+    assert sum(answer.label == label for answer, (_, label) in zip(answers, hard, strict=True)) > 40
 
 
 @pytest.mark.parametrize(("settings", "folds"), [({}, 4), ({"test_fraction": 0.2}, 0), ({"model": "bow"}, 0)])

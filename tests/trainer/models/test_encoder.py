@@ -6,6 +6,7 @@ import tensorflow as tf
 from tokenizers import Tokenizer
 
 from tests.encoders import PIECES, plain_means, write_encoder
+from trainer.models import bert
 from trainer.models import encoder as encoder_module
 from trainer.models.encoder import Encoder
 from trainer.models.transformer_choices import ENGLISH, MULTILINGUAL
@@ -56,6 +57,25 @@ def test_gradients_point_where_the_loss_rises(tmp_path):
         weight.assign_add(step)
         assert float(loss() - before) == pytest.approx(0.002 * float(tf.norm(gradient)), rel=0.05)
         weight.assign_sub(step)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_the_path_for_gpus_gives_the_same(tmp_path, monkeypatch, precision, tolerance):
+    encoder, ids = load(write_encoder(tmp_path), tuned_layers=2), ragged(random_texts([7, 20, 3, 2]))
+
+    @tf.autograph.experimental.do_not_convert
+    def vectors_and_gradient(ids):
+        with tf.GradientTape() as tape:
+            vectors = encoder.at_once(ids, training=True)
+            loss = tf.reduce_sum(tf.sin(vectors))
+        return vectors, tape.gradient(loss, encoder.trainable_weights[0].value)
+
+    expected = vectors_and_gradient(ids)
+    monkeypatch.setattr(bert, "cpu_kernels", lambda: None)
+    encoder.precision = precision
+    traced = tf.function(vectors_and_gradient, input_signature=[tf.RaggedTensorSpec([None, None], tf.int32)])
+    for found, wanted in zip(traced(ids), expected, strict=True):
+        assert tf.norm(found - wanted) < tolerance * tf.norm(wanted)
 
 
 def test_a_second_fit_reuses_the_frozen_vectors_of_the_same_encoder_alone(tmp_path):

@@ -3,15 +3,15 @@ import json
 
 import numpy as np
 import openpyxl
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.examples import review_file, write_csv
 from tests.transforms.ingest.ingested import UNSPLIT, Run
 from transforms.common.errors import UserError
 from transforms.common.settings import Paths
-from transforms.sources.review_files import label_cell, write_review_file
+from transforms.sources.review_files import label_cell
 
 ROWS = [
     ("refund please", "billing"),
@@ -21,28 +21,13 @@ ROWS = [
 ]
 
 
-def save(path, rows, header=("text", "label"), **options):
-    with path.open("w", newline="", encoding=options.pop("encoding", "utf-8")) as file:
-        csv.writer(file, **options).writerows([*filter(None, [header]), *rows])
-    return path
-
-
-def review_file(path, rows):
-    """Rows are (text, label) for texts to label, and (text, original label, label) for suspects."""
-    columns = {"file": "tickets.csv", "line": 2, "suggested_label": "other", "score": 0.5}
-    names = ("text", "original_label", "label") if len(rows[0]) == 3 else ("text", "label")
-    table = pa.Table.from_pylist([columns | dict(zip(names, row, strict=True)) for row in rows])
-    write_review_file(path, table, 0)
-    return path
-
-
 def ingested(*files, **values):
     return Run(Paths(map(str, files)), **UNSPLIT | values)
 
 
 @pytest.fixture
 def tickets(tmp_path):
-    return save(tmp_path / "tickets.csv", ROWS)
+    return write_csv(tmp_path / "tickets.csv", ROWS)
 
 
 @pytest.fixture
@@ -79,7 +64,7 @@ def test_a_folder_or_a_glob_may_hold_the_files(tickets, suspects, labelled, patt
 
 def test_flags_describe_the_users_file_alone(tmp_path, suspects, labelled):
     rows = [(label, text, f"u{at}", f"2024-01-0{at + 1}") for at, (text, label) in enumerate(ROWS[::-1])]
-    own = save(tmp_path / "own.txt", rows, header=None, delimiter="\t", encoding="utf-16-le")
+    own = write_csv(tmp_path / "own.txt", rows, header=None, delimiter="\t", encoding="utf-16-le")
     flags = {"delimiter": "tab", "header": False, "encoding": "utf-16-le", "slice_column": "3"}
     columns = {"text_column": ("2",), "label_column": ("1",), "group_column": "3", "time_column": "4"}
     assert sorted(ingested(own, suspects, labelled, **flags | columns).train) == MENDED
@@ -87,13 +72,15 @@ def test_flags_describe_the_users_file_alone(tmp_path, suspects, labelled):
 
 def test_added_rows_never_count_as_the_newest(tmp_path, labelled):
     rows = [(f"text {'x' * day}", ("billing", "other")[day % 2], -day) for day in range(1, 21)]
-    own = save(tmp_path / "own.csv", rows, header=("text", "label", "day"))
+    own = write_csv(tmp_path / "own.csv", rows, header=("text", "label", "day"))
     run = ingested(own, labelled, time_column="day", test_fraction=0.2)
     assert ("an invoice", "billing") in run.train and len(run.test) == 4
 
 
 def test_an_edit_changes_only_the_copies_that_had_its_label(tmp_path):
-    own = save(tmp_path / "own.csv", [("thanks", "a"), ("Thanks!", "b"), ("thanks", "b"), ("thanks", "c")])
+    own = write_csv(
+        tmp_path / "own.csv", [("thanks", "a"), ("Thanks!", "b"), ("thanks", "b"), ("thanks", "c")]
+    )
     edited = review_file(
         tmp_path / "s.csv", [("thanks", "b", "c"), ("thanks", "a", "a"), ("thanks", "c", "a")]
     )
@@ -121,12 +108,12 @@ def test_a_later_review_mends_an_earlier_one_in_any_order(tickets, suspects, lab
 
 
 def test_a_row_of_the_input_that_awaited_its_label_gets_it(tmp_path, labelled):
-    own = save(tmp_path / "own.csv", [*ROWS, ("an invoice", "")])
+    own = write_csv(tmp_path / "own.csv", [*ROWS, ("an invoice", "")])
     assert sorted(ingested(own, labelled).train) == sorted([*ROWS, ("an invoice", "billing")])
 
 
 def test_labels_go_through_the_label_map_once(tmp_path):
-    own = save(tmp_path / "own.csv", [("one", "0"), ("two", "1"), ("three", "1"), ("four", "x")])
+    own = write_csv(tmp_path / "own.csv", [("one", "0"), ("two", "1"), ("three", "1"), ("four", "x")])
     edited = review_file(tmp_path / "s.csv", [("two", "2", "1"), ("four", "x", "0")])
     found = ingested(own, edited, label_map=("0:1", "1:2")).train
     assert sorted(found) == [("four", "1"), ("one", "1"), ("three", "2"), ("two", "1")]
@@ -142,7 +129,10 @@ def test_labels_go_through_the_label_map_once(tmp_path):
 )
 def test_several_labels_a_text_in_any_notation(tmp_path, header, cells, flags):
     rows = [[text, *labels] for text, labels in zip(["both", "second", "none", "first"], cells, strict=True)]
-    own, separator = save(tmp_path / "own.csv", rows, ["text", *header]), flags.get("label_separator", "|")
+    own, separator = (
+        write_csv(tmp_path / "own.csv", rows, ["text", *header]),
+        flags.get("label_separator", "|"),
+    )
     both, none = label_cell(["b", "a"], separator), label_cell([], separator)
     edited = review_file(
         tmp_path / "s.csv", [("both", both, none), ("none", none, "a"), ("second", "b", both)]
@@ -173,7 +163,7 @@ def test_a_text_too_long_for_a_cell_is_still_mended(tmp_path):
     long = "many words " * 5_000
     edited = review_file(tmp_path / "s.csv", [(long, "billing", "other")])
     assert edited.stat().st_size < 32_767
-    own = save(tmp_path / "own.csv", [*ROWS, (long, "billing")])
+    own = write_csv(tmp_path / "own.csv", [*ROWS, (long, "billing")])
     assert dict(ingested(own, edited).train)[long] == "other"
 
 
@@ -197,8 +187,8 @@ def test_texts_and_labels_survive_the_round_trip(tmp_path_factory, text):
     with written.open(newline="", encoding="utf-8-sig") as file:
         header, row = csv.reader(file)
     assert not row[2].startswith(("@", "=", "-")) and row[3] == "'007"
-    saved = save(written, [row], header, delimiter=";")
-    assert (text, "007") in ingested(save(folder / "own.csv", ROWS), saved).train
+    saved = write_csv(written, [row], header, delimiter=";")
+    assert (text, "007") in ingested(write_csv(folder / "own.csv", ROWS), saved).train
 
 
 @pytest.mark.parametrize("cross_validate_below", [0, 2000])
@@ -208,7 +198,7 @@ def test_picked_rows_are_only_trained_on(tmp_path, cross_validate_below):
     ordinary, picked = rows[:60], rows[60:]
     awaiting = [(text, "") for text, _ in picked[:20]]
     files = (
-        save(tmp_path / "tickets.csv", ordinary + awaiting),
+        write_csv(tmp_path / "tickets.csv", ordinary + awaiting),
         review_file(tmp_path / "to_label.csv", picked),
     )
     run = Run(Paths(map(str, files)), cross_validate_below=cross_validate_below)
