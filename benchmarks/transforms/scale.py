@@ -7,7 +7,7 @@
 
 Each figure is of a whole `python -m pipeline.run`, which finds the stages before its --stop_after done.
 The last line of a table, with nothing left to do, is what starting the command costs.
-`rows` takes about half an hour on two cores.
+`rows` takes about 45 minutes on two cores.
 """
 
 import argparse
