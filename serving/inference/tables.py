@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from serving.classifier import Classifier, read_card
 from serving.export.card import ModelCard
+from serving.portable.predictions import abstention_reasons
 from transforms.common.wording import counted, printable
 from transforms.ingest.data_settings import ReadSettings
 from transforms.sources import Table, join_text
@@ -82,6 +83,7 @@ def answer_columns(
         columns["explanation"] = pa.array(
             [msgspec.json.encode({"label": each.label, "words": each.words}) for each in found], pa.string()
         )
+    columns["abstention_reason"] = pa.array(abstention_reasons(outputs), pa.string())
     return columns
 
 

@@ -57,11 +57,11 @@ def python(*arguments, **options):
 
 def test_every_row_keeps_its_columns_and_gains_an_answer(predict_csv):
     rows = predict_csv("id,Message,text\n007,refund,parcel\n008,,parcel\n009,=late parcel,x\n")
-    assert list(rows[0]) == ["id", "Message", "text", "predicted_label", "confidence"]
-    assert [(row["id"], row["predicted_label"]) for row in rows] == [
-        ("007", "billing"),
-        ("008", ""),
-        ("009", "shipping"),
+    assert list(rows[0]) == ["id", "Message", "text", "predicted_label", "confidence", "abstention_reason"]
+    assert [(row["id"], row["predicted_label"], row["abstention_reason"]) for row in rows] == [
+        ("007", "billing", ""),
+        ("008", "", "unsure"),
+        ("009", "shipping", ""),
     ]
     assert float(rows[1]["confidence"]) == pytest.approx(1 / 3, abs=1e-6)
     assert rows[2]["Message"] == "'=late parcel"
