@@ -95,6 +95,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
 def seconds_and_megabytes(command: list[str]) -> tuple[float, int]:
     """The time and the peak memory of a command. This needs Linux."""
     started = time.perf_counter()

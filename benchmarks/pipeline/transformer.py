@@ -1,21 +1,20 @@
-"""`--model=transformer` beside fastText, `hybrid`, and the same encoder in PyTorch, SetFit and Model2Vec.
+"""`--model=transformer` and `hybrid` beside a fine-tuned encoder, SetFit, Model2Vec, fastText and an SVM.
 
   python -m benchmarks.pipeline.transformer PART --data=DATA [--python=PYTHON_WITH_PYTORCH]
 
-`accuracy` trains on whole sets, and tests with and without typos. `few` trains on 10 and on 100 rows a class.
-`others` compares with `hybrid` on samples of the rest of the suite. `speed` times the exports of `accuracy`.
+`whole` trains on whole sets, tests with and without typos, and times both. `few` trains on 10 and on 100 rows
+a class. `others` compares with `hybrid` on samples of the rest of the suite.
 Each result is kept in --work, so sets and contenders can be run one at a time.
 """
 
 import argparse
+import pickle
 import random
-import resource
 import statistics
 import subprocess
 import sys
-import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from benchmarks import common
 from benchmarks.pipeline import peers
 from benchmarks.pipeline.suite import TYPO_RATE
 from serving import Classifier
+from serving.inference.folders import find_export
 from trainer.models.transformer_choices import ENGLISH
 from transforms.augment.typos import with_typos
 from transforms.common.files import read_json, write_json
@@ -48,13 +48,14 @@ class Task:
     actual: list[str]
 
 
-def accuracy(flags: argparse.Namespace) -> None:
+def whole(flags: argparse.Namespace) -> None:
     tasks = []
     for name in flags.sets or common.names(WHOLE):
         clean, actual = common.read(flags.data / name, "test")
         tests = {"clean": clean, "typos": with_typos(clean, rate=TYPO_RATE)}
         tasks.append(Task(name, *common.read(flags.data / name, "train"), tests, actual))
-    report(flags, tasks, "fasttext,tuned,transformer", ("clean", "typos", "training_cpu_seconds", "peak_gb"))
+    figures = ("clean", "typos", "training_seconds", "texts_a_second", "megabytes")
+    report(flags, tasks, "fasttext,svm,model2vec,tuned,hybrid,transformer", figures)
 
 
 def few(flags: argparse.Namespace) -> None:
@@ -65,7 +66,7 @@ def few(flags: argparse.Namespace) -> None:
             seen[label] += 1
             kept += [(text, label)] if seen[label] <= int(size) else []
         tasks.append(sampled(flags, name, f"{name}-{size}", kept))
-    report(flags, tasks, "frozen,setfit,model2vec,transformer", ("clean",))
+    report(flags, tasks, "frozen,setfit,model2vec,model2vec_frozen,hybrid,transformer", ("clean",))
 
 
 def others(flags: argparse.Namespace) -> None:
@@ -73,19 +74,7 @@ def others(flags: argparse.Namespace) -> None:
         sampled(flags, name, f"{name}-sample", shuffled(flags.data / name, "train")[: flags.train_rows])
         for name in flags.sets or common.names(OTHERS)
     ]
-    report(flags, tasks, "hybrid,transformer", ("clean", "peak_gb"))
-
-
-def speed(flags: argparse.Namespace) -> None:
-    common.row("Texts for each CPU second", "Export", "PyTorch, float32, sorted", "Ratio")
-    for name in flags.sets or common.names(WHOLE):
-        texts = [text for text, _ in shuffled(flags.data / name, "test")[:500]]
-        classifier = Classifier.load(flags.work / f"{name}-transformer")
-        classifier.predict(texts[:32])
-        ours = len(texts) / cpu_seconds(classifier.predict, texts)
-        found = run_peer(flags, "float32", Task(f"{name}-speed", texts[:32], [], {"clean": texts}, []))
-        theirs = len(texts) / found["cpu_seconds"]["predicting"]
-        common.row(name, round(ours), round(theirs), ours / theirs)
+    report(flags, tasks, "hybrid,transformer", ("clean",))
 
 
 def shuffled(folder: Path, split: str) -> list[tuple[str, str]]:
@@ -99,18 +88,20 @@ def sampled(flags: argparse.Namespace, source: str, name: str, rows: list[tuple[
     return Task(name, texts, labels, {"clean": clean}, actual)
 
 
-def cpu_seconds(work: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
-    started = time.process_time()
-    work(*arguments, **keywords)
-    return time.process_time() - started
-
-
 def run_peer(flags: argparse.Namespace, peer: str, task: Task) -> dict[str, Any]:
     job, result = flags.work / f"{task.name}-job.json", flags.work / f"{task.name}-{peer}-answers.json"
     write_json(job, {"encoder": ENGLISH, "texts": task.texts, "labels": task.labels, "tests": task.tests})
     script = Path(__file__).with_name("transformer_peers.py")
     subprocess.run([flags.python, "-P", script, peer, job, result], check=True, stdout=sys.stderr)
     return read_json(result)
+
+
+def tested(predict: Callable[[list[str]], Iterable[str]], task: Task) -> Result:
+    """The error on each test, and the rate on the clean one, whose texts are new to the model."""
+    predict(task.texts[:32])
+    rate = len(task.actual) / common.seconds(lambda: predict(task.tests["clean"]))
+    errors = {name: common.error(predict(test), task.actual) for name, test in task.tests.items()}
+    return errors | {"texts_a_second": rate}
 
 
 def run_ours(flags: argparse.Namespace, model: str, task: Task) -> Result:
@@ -124,24 +115,37 @@ def run_ours(flags: argparse.Namespace, model: str, task: Task) -> Result:
         "output_dir": flags.work / f"{task.name}-{model}",
         "quiet": True,
     }
-    result = {"training_cpu_seconds": cpu_seconds(pipeline.train, **settings, stop_after="train")}
-    result["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Of all runs so far.
+    result = {"training_seconds": common.seconds(lambda: pipeline.train(**settings, stop_after="train"))}
     run = pipeline.train(**settings, stop_after=None if "typos" in task.tests else "evaluate")
-    result["clean"] = 100 * (1 - run.metrics["test"]["accuracy"])
-    if "typos" in task.tests:
-        answers = Classifier.load(run.folder).predict(task.tests["typos"])
-        result["typos"] = common.error((answer.label for answer in answers), task.actual)
-    return result
+    if "typos" not in task.tests:
+        return result | {"clean": 100 * (1 - run.metrics["test"]["accuracy"])}
+    classifier = Classifier.load(run.folder)
+    result["megabytes"] = common.megabytes(find_export(run.folder))
+    return result | tested(lambda texts: [answer.label for answer in classifier.predict(texts)], task)
+
+
+def run_svm(task: Task) -> Result:
+    svm = peers.svm()
+    seconds = common.seconds(lambda: svm.fit(task.texts, task.labels))
+    return tested(svm.predict, task) | {
+        "training_seconds": seconds,
+        "megabytes": len(pickle.dumps(svm)) / 1e6,
+    }
 
 
 def measure(flags: argparse.Namespace, contender: str, task: Task) -> Result:
     if contender in ("transformer", "hybrid"):
         return run_ours(flags, contender, task)
+    if contender == "svm":
+        return run_svm(task)
     if contender == "fasttext":
         return peers.fasttext_errors(task.texts, task.labels, task.tests, task.actual, autotune_seconds=40)
     found = run_peer(flags, contender, task)
-    errors = {test: common.error(answers, task.actual) for test, answers in found["answers"].items()}
-    return errors | {"training_cpu_seconds": found["cpu_seconds"]["training"]}
+    return {test: common.error(answers, task.actual) for test, answers in found["answers"].items()} | {
+        "training_seconds": found["seconds"]["training"],
+        "texts_a_second": len(task.actual) / found["seconds"]["clean"],
+        "megabytes": found["megabytes"],
+    }
 
 
 def report(flags: argparse.Namespace, tasks: list[Task], usual: str, figures: tuple[str, ...]) -> None:
@@ -165,7 +169,7 @@ def report(flags: argparse.Namespace, tasks: list[Task], usual: str, figures: tu
 
 
 def main() -> None:
-    parts, parser = {part.__name__: part for part in (accuracy, few, others, speed)}, common.parser(__doc__)
+    parts, parser = {part.__name__: part for part in (whole, few, others)}, common.parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--python", default=sys.executable, help="The interpreter that runs the peers.")
     parser.add_argument("--sets", type=common.names, help="For `few`, each is NAME:ROWS_A_CLASS.")

@@ -91,10 +91,6 @@ def time_fasttext(folder: Path, model: Path) -> list[float | str]:
     return [first, round(memory), "", round(repeats * len(texts) / (seconds - first)), "", ""]
 
 
-def megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
-
-
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--sets", type=common.names, default=["banking77", "ag_news"])
@@ -123,13 +119,16 @@ def main() -> None:
                     model=run, name="model", output_dir=scratch, quantize=quantize, quiet=True
                 )
                 zipfile.ZipFile(wheel).extractall(site := Path(scratch, title))
-                size, load = megabytes(site), f"import sys; sys.path.insert(0, {str(site)!r}); import model"
+                size, load = (
+                    common.megabytes(site),
+                    f"import sys; sys.path.insert(0, {str(site)!r}); import model",
+                )
                 subprocess.run([sys.executable, "-m", "compileall", "-q", site], check=True)
                 common.row(name, title, size, *time_python(load, folder))
             export = shutil.copytree(find_export(run), Path(scratch, "export"))
             (export / INDEX_PATH).unlink()  # Without it, the classifier runs the SavedModel.
             load = f"import serving; model = serving.Classifier.load({str(export)!r})"
-            common.row(name, "SavedModel", megabytes(export), *time_python(load, folder))
+            common.row(name, "SavedModel", common.megabytes(export), *time_python(load, folder))
         model = flags.work / f"{name}-fasttext.bin"
         timings = time_fasttext(folder, model)
         common.row(name, "fastText with subwords", model.stat().st_size / 1e6, *timings)
