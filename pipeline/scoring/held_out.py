@@ -31,6 +31,7 @@ from transforms.ingest.dataset import Dataset, Summary
 RIGHT_FILE, MISTAKES_FILE, FOLD_ANSWERS_FILE = "right.npy", "mistakes.json", "fold_answers.npz"
 
 TYPO_RATES = (0, 0.05, 0.1, 0.2)
+_FEWEST_TYPO_RATES = (0, 0.1)  # Summaries and comparisons quote these.
 TYPO_ROWS, TYPO_BYTES = 3_000, 400_000
 TYPO_CHARACTERS = 2_000  # Of each text, so that the sample holds many rows even of long documents.
 MISTAKES, MISTAKE_CHARACTERS = 15, 400  # Explaining a text costs the square of its length.
@@ -60,6 +61,7 @@ def assess(
     *,
     progress_bars: bool = False,
     batch_scale: int = 1,
+    costly: bool = False,
 ) -> TestScores:
     """Returns the `test` part of metrics.json, which holds no texts, and writes other files into `folder`.
 
@@ -104,7 +106,7 @@ def assess(
         "typo_errors": {
             str(rate): sum(_typo_mistakes(*part, right, summary, rate, batch_scale) for part in parts)
             / len(sample)
-            for rate in TYPO_RATES
+            for rate in (_FEWEST_TYPO_RATES if costly else TYPO_RATES)
         },
     }
 

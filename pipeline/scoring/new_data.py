@@ -26,6 +26,7 @@ from serving.classifier import Classifier, read_card
 from serving.export.card import ModelCard
 from serving.inference.folders import find_export
 from trainer.decisions.answers import Answers
+from trainer.models.catalog import MODELS
 from transforms.common.errors import UserError
 from transforms.common.files import PARTIAL, atomic, privacy_mask, restrict, write_json
 from transforms.common.progress import Say, printer
@@ -198,8 +199,14 @@ def _measure(export: Path, dataset: Dataset, *, progress_bars: bool) -> TestScor
     def answer(texts: list[str]) -> Answers:
         return Answers.of(classifier.tabulate(texts), card.reject_class)
 
+    costly = card.model in MODELS and MODELS[card.model].costly  # A later release may have made the export.
     return assess(
-        [answer], dataset, dataset.folder, progress_bars=progress_bars, batch_scale=card.batch_scale
+        [answer],
+        dataset,
+        dataset.folder,
+        progress_bars=progress_bars,
+        batch_scale=card.batch_scale,
+        costly=costly,
     )
 
 

@@ -27,8 +27,15 @@ def inputs(context: Context) -> Any:
 def work(context: Context, folder: Path, say: Say) -> None:
     config, history, summary, test = context.config, read_history(context), context.dataset.summary, None
     if summary.scored_rows:
-        scale, shown = MODELS[config.model].batch_scale, not config.quiet
-        test = assess(_answerers(context), context.dataset, folder, batch_scale=scale, progress_bars=shown)
+        entry = MODELS[config.model]
+        test = assess(
+            _answerers(context),
+            context.dataset,
+            folder,
+            progress_bars=not config.quiet,
+            batch_scale=entry.batch_scale,
+            costly=entry.costly,
+        )
         restore_last_fit(context)
         with Board(Plan.of(context).board_folder) as board:
             board.scalars("test", {"accuracy": test["accuracy"], "macro_f1": test["macro_f1"]}, history.steps)

@@ -25,6 +25,7 @@ class Entry:
     paper: Values  # What --recipe=paper changes in those.
     shortest_length: int = 1
     batch_scale: int = 1  # Models that are light on memory predict faster in larger batches.
+    costly: bool = False  # Whether answering the test rows once more can take as long as training did.
     reads: tuple[str, ...]  # Of the settings that only some models have.
     fewest_steps: int = 0  # Unless --epochs is given, small data gets more passes to reach this.
     fewest_steps_per_class: int = 0  # And this: deep networks take longer to tell many classes apart.
@@ -197,6 +198,7 @@ MODELS["transformer"] = replace(
     defaults=MODELS["hybrid"].defaults
     | {"epochs": 2, "cross_validate_below": transformer_choices.FEWEST_TUNED_ROWS},
     batch_scale=2,
+    costly=True,
     fewest_steps=180,
     fewest_fold_steps=0,
     summary="",

@@ -69,6 +69,8 @@ def test_typos_are_the_same_for_every_model_and_drawn_from_all_of_a_sorted_file(
     assert first["typo_errors"]["0"] == pytest.approx(0.25, abs=0.03)
     assert first["typo_errors"] == second["typo_errors"]
     assert sum(models[0].calls, []) == sum(models[1].calls, [])
+    costly = KeywordModel(CLASSES).assess(rows, tmp_path / "costly", costly=True)
+    assert costly["typo_errors"] == {rate: first["typo_errors"][rate] for rate in ("0", "0.1")}
 
 
 def test_typos_raise_the_error(tmp_path):
