@@ -13,6 +13,7 @@ import random
 import statistics
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -99,9 +100,13 @@ def run_peer(flags: argparse.Namespace, peer: str, task: Task) -> dict[str, Any]
 def tested(predict: Callable[[list[str]], Iterable[str]], task: Task) -> Result:
     """The error on each test, and the rate on the clean one, whose texts are new to the model."""
     predict(task.texts[:32])
-    rate = len(task.actual) / common.seconds(lambda: predict(task.tests["clean"]))
-    errors = {name: common.error(predict(test), task.actual) for name, test in task.tests.items()}
-    return errors | {"texts_a_second": rate}
+    errors, seconds = {}, {}
+    for name, test in task.tests.items():
+        started = time.perf_counter()
+        answers = predict(test)
+        seconds[name] = time.perf_counter() - started
+        errors[name] = common.error(answers, task.actual)
+    return errors | {"texts_a_second": len(task.actual) / seconds["clean"]}
 
 
 def run_ours(flags: argparse.Namespace, model: str, task: Task) -> Result:

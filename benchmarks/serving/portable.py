@@ -119,10 +119,8 @@ def main() -> None:
                     model=run, name="model", output_dir=scratch, quantize=quantize, quiet=True
                 )
                 zipfile.ZipFile(wheel).extractall(site := Path(scratch, title))
-                size, load = (
-                    common.megabytes(site),
-                    f"import sys; sys.path.insert(0, {str(site)!r}); import model",
-                )
+                size = common.megabytes(site)
+                load = f"import sys; sys.path.insert(0, {str(site)!r}); import model"
                 subprocess.run([sys.executable, "-m", "compileall", "-q", site], check=True)
                 common.row(name, title, size, *time_python(load, folder))
             export = shutil.copytree(find_export(run), Path(scratch, "export"))
