@@ -112,6 +112,7 @@ def test_labels_are_read_as_in_training_unless_a_flag_says_otherwise(run):
         ["message", "refund", "a late parcel"],
         ["id,message,channel", "1,refund,web", "2,a late parcel,web"],
         ["message,label", "refund,", "a late parcel,-1"],
+        ["message,predicted_label,confidence", "refund,billing,0.9", "a late parcel,shipping,0.9"],
         [
             "message,predicted_label,confidence,abstention_reason",
             "refund,billing,0.9,",
